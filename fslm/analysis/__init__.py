@@ -1,0 +1,1 @@
+"""The results table, regressions, figures and report."""

@@ -1,0 +1,1 @@
+"""The mathematics of automata and their strings."""

@@ -1,0 +1,1 @@
+"""KL estimators and floors."""

@@ -1,0 +1,1 @@
+"""Ways to train a network. All run the same experiment."""

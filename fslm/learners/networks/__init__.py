@@ -1,0 +1,1 @@
+"""The torch modules. Settings live apart from them, so that planning needs no torch."""

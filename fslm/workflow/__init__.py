@@ -1,0 +1,1 @@
+"""The config, the plan, and the stages that the rules call."""
