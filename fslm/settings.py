@@ -1,11 +1,34 @@
 """The base of every settings model, and the wording of its faults."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from fslm.errors import FslmError, suggestion
+
+
+def as_list(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+# One size or several; their order and repeats do not count.
+Sizes = Annotated[
+    list[PositiveInt],
+    Field(min_length=1),
+    BeforeValidator(as_list),
+    AfterValidator(lambda sizes: sorted(set(sizes))),
+]
 
 
 class Settings(BaseModel):

@@ -46,10 +46,18 @@ class NeuralLearner(Learner):
         """The network that training begins from."""
         return self.network(len(strings.alphabet) + 1)
 
+    def _training_seconds(self, parameters: int, strings: int, tokens: float) -> float:
+        # Six operations a parameter and token at 50 GFLOP/s; a step costs some 30 tokens more.
+        return self.epochs * parameters * (tokens + 30 * strings / self.batch_size) * 6 / 50e9
+
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+        from fslm.learners.backends.loop import Training
         from fslm.learners.training import train
 
-        return train(self, strings, seed)
+        return train(Training(self, strings, seed))
+
+    def for_length(self, max_length: int) -> "NeuralLearner":
+        return self
 
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
         from fslm.learners.networks.model import NeuralModel

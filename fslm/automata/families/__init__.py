@@ -1,0 +1,1 @@
+"""Families of automata: a settings model, and a generator for each recipe that it lists."""

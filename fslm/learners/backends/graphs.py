@@ -1,0 +1,58 @@
+"""CUDA graphs: a step is thousands of tiny kernels, and replaying skips their launch cost."""
+
+import logging
+from collections.abc import Callable, Hashable
+
+import torch
+from torch import Tensor
+
+_Tensors = tuple[Tensor, ...]
+_log = logging.getLogger("fslm")
+
+
+class Replayer:
+    """Runs a function that changes nothing, recording it once for each shape.
+
+    Its outputs are valid until the next call. A recording is trusted only after its replay
+    has matched a plain call; otherwise plain calls go on, slower but right.
+    """
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+        self.recordings: dict[Hashable, tuple[torch.cuda.CUDAGraph, _Tensors]] = {}
+        self.outputs: _Tensors = ()
+        self.pool = torch.cuda.graph_pool_handle() if enabled else None
+
+    def run(self, shape: Hashable, function: Callable[..., _Tensors], *inputs: Tensor) -> _Tensors:
+        if self.enabled and shape not in self.recordings:
+            try:
+                self._record(shape, function, tuple(tensor.clone() for tensor in inputs))
+            except RuntimeError as error:
+                _log.warning("going on without CUDA graphs: %s", error)
+                self.enabled = False
+                self.recordings.clear()
+        if not self.enabled:
+            return function(*inputs)
+        graph, slots = self.recordings[shape]
+        for slot, tensor in zip(slots, inputs, strict=True):
+            slot.copy_(tensor)
+        graph.replay()
+        return self.outputs
+
+    def _record(self, shape: Hashable, function: Callable[..., _Tensors], slots: _Tensors) -> None:
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            expected = function(*slots)
+        torch.cuda.current_stream().wait_stream(side)
+        # All recordings write to the same outputs, outside the pool that they share.
+        self.outputs = self.outputs or tuple(torch.empty_like(tensor) for tensor in expected)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self.pool):
+            for output, tensor in zip(self.outputs, function(*slots), strict=True):
+                output.copy_(tensor)
+        graph.replay()
+        for output, tensor in zip(self.outputs, expected, strict=True):
+            if not torch.allclose(output, tensor, rtol=1e-4, atol=1e-6, equal_nan=True):
+                raise RuntimeError("a replay differed from the plain call")
+        self.recordings[shape] = (graph, slots)

@@ -1,0 +1,1 @@
+"""The C training kernels, and how they are found and loaded."""

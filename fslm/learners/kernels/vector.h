@@ -1,0 +1,138 @@
+// Vectors of LANES floats, in GCC's and Clang's extensions: one source for every processor.
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+// A test may set LANES to try a wide build's arithmetic on a narrow processor.
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define EACH(i, n) for (int i = 0; i < (n); i++)
+#define EACH_VECTOR(i, n) for (int i = 0; i < (n); i += LANES)
+
+typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t Integers __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
+
+// The vector that starts at a float.
+#define AT(pointer) (*(Vector *)(pointer))
+
+INLINE int least(int a, int b) { return a < b ? a : b; }
+INLINE int whole_vectors(int n) { return (n + LANES - 1) / LANES * LANES; }
+INLINE Vector splat(float x) { return x - (Vector){0}; }
+
+INLINE Vector choose(Integers when, Vector yes, Vector no) {
+    return (Vector)(((Integers)yes & when) | ((Integers)no & ~when));
+}
+
+INLINE Integers counting_from(int first) {
+    Integers lanes;
+    EACH(i, LANES) lanes[i] = i;
+    return lanes + first;
+}
+
+// A NaN in `b` comes through, so that a diverged model cannot look healthy.
+#if LANES == 16 && defined(__AVX512F__)
+#define NATIVE(operation) _mm512_##operation##_ps
+#elif LANES == 8 && defined(__AVX2__)
+#define NATIVE(operation) _mm256_##operation##_ps
+#elif LANES == 4 && defined(__x86_64__)
+#define NATIVE(operation) _mm_##operation##_ps
+#endif
+#ifdef NATIVE
+INLINE Vector larger(Vector a, Vector b) { return NATIVE(max)(a, b); }
+INLINE Vector smaller(Vector a, Vector b) { return NATIVE(min)(a, b); }
+INLINE Vector square_root(Vector x) { return NATIVE(sqrt)(x); }
+#else
+INLINE Vector larger(Vector a, Vector b) { return choose(a > b, a, b); }
+INLINE Vector smaller(Vector a, Vector b) { return choose(a < b, a, b); }
+INLINE Vector square_root(Vector x) {
+    EACH(i, LANES) x[i] = sqrtf(x[i]);
+    return x;
+}
+#endif
+
+typedef float Four __attribute__((vector_size(16)));
+typedef union { Vector whole; Four parts[LANES / 4]; } Fours;
+
+INLINE float lane_sum(Vector x) {
+    Fours fours = {x};
+    Four sum = fours.parts[0];
+    for (int i = 1; i < LANES / 4; i++) sum += fours.parts[i];
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+INLINE float lane_max(Vector x) {
+    for (int half = LANES / 2; half; half /= 2) {
+        Vector swapped;
+        EACH(i, LANES) swapped[i] = x[i ^ half];
+        x = larger(x, swapped);
+    }
+    return x[0];
+}
+
+// 2^n e^r, with r in ±ln(2)/2 and e^r by its Taylor series: good to about 2e-7.
+INLINE Vector exponential(Vector x) {
+    x = smaller(splat(80), larger(splat(-80), x));
+    Vector shifted = x * 1.44269504f + 12582912.f;  // adding 1.5 * 2^23 rounds to an integer
+    Vector n = shifted - 12582912.f;
+    Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    Vector square = r * r;
+    Vector tail = (r * (1.f / 6) + 0.5f) + square * ((r * (1.f / 120) + 1.f / 24) + square * (1.f / 720));
+    return (square * tail + r + 1.f) * (Vector)(((Words)shifted + 127) << 23);
+}
+
+INLINE Vector sigmoid(Vector x) { return 1.f / (1.f + exponential(-x)); }
+
+INLINE Vector hyperbolic_tangent(Vector x) {
+    Vector e = exponential(x + x);
+    return (e - 1.f) / (e + 1.f);
+}
+
+// The softmax of x[0..n), in place, with zeros up to `padded`. Gives the log of the normaliser
+// as its two parts, the largest entry and the sum, since few callers need the logarithm.
+typedef struct { float top, sum; } Normaliser;
+
+INLINE Normaliser softmax(float *x, int n, int padded, float scale) {
+    Vector top = splat(-INFINITY), sum = {0};
+    EACH_VECTOR(j, n) top = larger(top, choose(counting_from(j) < n, AT(x + j), top));
+    Normaliser result = {lane_max(top), 0};
+    EACH_VECTOR(j, n) {
+        Vector e = exponential((AT(x + j) - result.top) * scale);
+        sum += AT(x + j) = choose(counting_from(j) < n, e, (Vector){0});
+    }
+    result.sum = lane_sum(sum);
+    float inverse = 1 / result.sum;
+    EACH_VECTOR(j, n) AT(x + j) *= inverse;
+    for (int j = whole_vectors(n); j < padded; j += LANES) AT(x + j) = (Vector){0};
+    return result;
+}
+
+// The hash behind dropout masks; backends/masks.py is its twin and says how it is used.
+#define DERIVE(x, key, index)             \
+    x = (key) + (index) * 0x61C88647u;    \
+    x = (x ^ (x >> 16)) * 0x21F0AAADu;    \
+    x = (x ^ (x >> 15)) * 0x735A2D97u
+
+INLINE uint32_t derive(uint32_t key, uint32_t index) {
+    uint32_t x;
+    DERIVE(x, key, index);
+    return x;
+}
+
+INLINE Vector dropout_mask(uint32_t site_key, int unit, uint32_t threshold, float keep_scale) {
+    Words x;
+    DERIVE(x, site_key, (Words)counting_from(unit));
+    return choose((Integers)(x >> 8) >= (int32_t)threshold, splat(keep_scale), (Vector){0});
+}
