@@ -1,0 +1,20 @@
+"""The score of the PAutomaC competition."""
+
+import numpy as np
+
+from fslm.errors import FslmError
+
+
+def pautomac_score(solution: np.ndarray, log_probs: np.ndarray) -> float:
+    """The perplexity of a model under the solution, each normalised over the test strings."""
+    if len(solution) != len(log_probs):
+        raise FslmError(f"{len(solution)} probabilities do not match {len(log_probs)} test strings")
+    possible = solution > 0
+    normalised = log_probs - np.logaddexp.reduce(log_probs)
+    return float(np.exp(-(solution[possible] @ normalised[possible]) / solution.sum()))
+
+
+def pautomac_optimum(solution: np.ndarray) -> float:
+    """The score of the solution itself, which no model can beat."""
+    possible = solution[solution > 0]
+    return pautomac_score(possible, np.log(possible))

@@ -1,0 +1,29 @@
+"""PAutomaC's solution files: a count, then the true probability of each test string."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fslm.errors import FslmError
+from fslm.formats.text import read_text
+
+
+def read_solution(path: Path) -> np.ndarray:
+    numbers = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not line.strip():
+            continue
+        try:
+            numbers.append(float(line))
+        except ValueError:
+            raise FslmError(f"{path}: line {number}: {line[:40]!r} is not a number") from None
+        if len(numbers) > 1 and not 0 <= numbers[-1] <= 1:
+            raise FslmError(f"{path}: line {number}: {line.strip()} is not a probability")
+    if not any(numbers[1:]):
+        raise FslmError(f"{path}: the file holds no probability above zero")
+    if numbers[0] != len(numbers) - 1:
+        raise FslmError(
+            f"{path}: the first line promises {numbers[0]:g} probabilities, "
+            f"but {len(numbers) - 1} follow"
+        )
+    return np.array(numbers[1:])
