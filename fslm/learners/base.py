@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fslm.automata.language_model import LanguageModel
+from fslm.automata.probabilistic import Automaton
 from fslm.automata.strings import Strings
 from fslm.errors import FslmError
 from fslm.settings import Settings
@@ -55,6 +56,15 @@ class Learner(Settings):
     @abstractmethod
     def seconds(self, strings: int, tokens: float) -> float:
         """A rough cost on one core, for a training set of this size. It sizes chunks."""
+
+    def fit_knowing(self, automaton: Automaton, strings: Strings, seed: int) -> LearnedModel:
+        """Learn in a study, where a yardstick may look at the automaton. Others must not."""
+        return self.fit(strings, seed)
+
+    @property
+    def output_size(self) -> int | None:
+        """D, if the model's logits are certain to lie in a space of that many dimensions."""
+        return None
 
     def for_length(self, max_length: int) -> "Learner":
         """These settings, completed and checked for strings of up to `max_length` tokens."""

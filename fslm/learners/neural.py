@@ -56,6 +56,10 @@ class NeuralLearner(Learner):
 
         return train(Training(self, strings, seed))
 
+    @property
+    def output_size(self) -> int | None:
+        return self.hidden_size
+
     def for_length(self, max_length: int) -> "NeuralLearner":
         return self
 

@@ -16,7 +16,8 @@ KINDS = {
     "uniform": "Uniform",
     "ngram": "NGram",
     "oracle": "Oracle",
-    "custom": "Custom",
+    "module": "ModuleLearner",
+    "custom": "CustomLearner",
 }
 
 

@@ -16,7 +16,7 @@ class Spec(NamedTuple):
     replicate: int
     group: str  # automata that share a topology share this; the regressions cluster on it
     length: float  # a guess at the mean length, to size chunks
-    source: str | None = None  # the file that it is read from
+    source: str | None = None  # how to find it, if it is read from a file
 
 
 class Family(Settings):

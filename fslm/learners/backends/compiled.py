@@ -86,10 +86,10 @@ class CompiledStepper:
         if count != sum(parameter.numel() for parameter in parameters):
             raise FslmError("the network's shapes do not match its settings")
         whole_vectors = -(-count // _MULTIPLE) * _MULTIPLE
-        self.weights, self.gradient, self.mean, self.square = (
-            _aligned_zeros(whole_vectors) for _ in range(4)
-        )
-        self.arena = _aligned_zeros(arena_size)
+        # One block, large enough for numpy to ask for huge pages.
+        block = _aligned_zeros(4 * whole_vectors + arena_size)
+        parts = np.split(block, whole_vectors * np.arange(1, 5))
+        self.weights, self.gradient, self.mean, self.square, self.arena = parts
         # The network's parameters become views of the flat array that C updates.
         flat = torch.from_numpy(self.weights[:count])
         flat.copy_(nn.utils.parameters_to_vector(parameters).detach())

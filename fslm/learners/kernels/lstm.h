@@ -1,7 +1,7 @@
 // The LSTM of networks/lstm.py. Its rows are the nodes of the group's prefix tree, by depth:
 // without dropout, strings that begin alike share their work.
 
-#define LSTM_GROUP 4096
+#define LSTM_GROUP 1024
 
 typedef struct {
     Linear input, recurrent;

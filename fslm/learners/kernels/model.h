@@ -126,7 +126,7 @@ static void linear(const Linear *l, int rows, Matrix x, Matrix y) {
 }
 
 static void linear_weight_gradient(const Linear *l, int rows, Matrix x, Matrix dy) {
-    const int block = 128;  // rows of x and dy that stay in cache together
+    const int block = 64;  // rows of x and dy that stay in cache together
     for (int i = 0; i < rows; i += block) {
         int n = least(block, rows - i);
         if (l->bias.gradient.data) EACH(k, n) add_scaled(l->bias.gradient.data, row(dy, i + k), 1, l->outputs);

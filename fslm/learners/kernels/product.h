@@ -20,12 +20,20 @@ INLINE Right unpacked(Matrix m) { return (Right){m.data, m.stride, PANEL}; }
 // What the product is added to: nothing, what the result held, or one row for all (a bias).
 static const Matrix NOTHING = {0, 0};
 
+// The address may lie past the matrix, which a prefetch allows and pointer arithmetic does not.
+INLINE void fetch_ahead(const float *here, int64_t floats, const int vectors) {
+    for (int j = 0; j < vectors * LANES; j += 16)
+        __builtin_prefetch((const void *)((uintptr_t)here + sizeof(float) * (floats + j)));
+}
+
 INLINE void tile(const int rows, const int vectors, int depth, Left a, Right b, Matrix c, Matrix start) {
     Vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED EACH(i, rows) UNROLLED EACH(v, vectors)
         sums[i][v] = start.data ? AT(row(start, i) + v * LANES) : (Vector){0};
-    _Pragma("GCC unroll 2") EACH(k, depth) {
+    UNROLLED EACH(i, rows) fetch_ahead(row(c, i), TILE_ROWS * c.stride, vectors);
+    _Pragma("GCC unroll 1") EACH(k, depth) {  // unrolled, the sums spill to memory
         Vector right[TILE_VECTORS];
+        fetch_ahead(b.data + k * b.row, 12 * b.row, vectors);
         UNROLLED EACH(v, vectors) right[v] = AT(b.data + k * b.row + v * LANES);
         UNROLLED EACH(i, rows) {
             Vector left = splat(a.data[i * a.row + k * a.column]);

@@ -1,0 +1,17 @@
+# fslm itself is not listed: each job loads it from where Snakemake found it.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python =3.12
+  - pytorch-cpu >=2.11,<3
+  - numpy >=2.0,<3
+  - scipy >=1.13,<2
+  - h5py >=3.10,<4
+  - safetensors >=0.5,<1
+  - pydantic >=2.9,<3
+  - pyyaml >=6,<7
+  - pandas >=2.2,<4
+  - statsmodels >=0.14,<1
+  - matplotlib-base >=3.10,<4
+  - jinja2 >=3.1,<4

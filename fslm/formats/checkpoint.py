@@ -1,0 +1,61 @@
+"""Learned models in safetensors: the weights as tensors, all else as JSON in the header."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from fslm.errors import FslmError
+from fslm.formats import seal
+from fslm.learners.base import LearnedModel
+from fslm.learners.plugin import PluginSettings, Source
+from fslm.learners.registry import parse_learner
+
+
+def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> bytes:
+    fields = {
+        "format_version": seal.FORMAT_VERSION,
+        "settings": model.learner.recipe(),
+        "alphabet": model.alphabet,
+        "loss_curve": [float(f"{loss:.7g}") for loss in model.loss_curve],
+        "facts": model.facts,
+        "provenance": record or {},
+    }
+    metadata = {name: json.dumps(value, sort_keys=True) for name, value in fields.items()}
+    weights = {name: np.array(array, order="C") for name, array in model.weights().items()}
+    content = safetensors.numpy.save(weights, {**metadata, "seal": seal.BLANK})
+    # The library orders the header anew in each process; equal models must give equal bytes.
+    size, header = _header(content)
+    ordered = json.dumps(header, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+    return seal.sealed(content[:8] + ordered.ljust(size) + content[8 + size :])
+
+
+def _header(content: bytes) -> tuple[int, dict[str, Any]]:
+    size = int.from_bytes(content[:8], "little")
+    return size, json.loads(content[8 : 8 + size])
+
+
+def decode_fields(content: bytes) -> dict[str, Any]:
+    """All that a checkpoint holds beside its weights."""
+    try:
+        metadata = _header(content)[1]["__metadata__"]
+        seal.check_version(metadata["format_version"])
+        return {name: json.loads(text) for name, text in metadata.items() if name != "seal"}
+    except FslmError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise FslmError("it is damaged, or not a checkpoint of fslm") from None
+
+
+def decode(content: bytes, code: Source | None = None) -> LearnedModel:
+    """A plug-in's checkpoint needs `code`: a checkpoint never names what to run."""
+    fields = decode_fields(content)
+    seal.check_seal(content)
+    learner = parse_learner(fields["settings"], "settings")
+    if isinstance(learner, PluginSettings):
+        learner = learner.with_source(code)
+    model = learner.restore(fields["alphabet"], safetensors.numpy.load(content))
+    model.loss_curve, model.facts = np.array(fields["loss_curve"], np.float32), fields["facts"]
+    return model

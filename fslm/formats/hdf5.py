@@ -1,0 +1,130 @@
+"""Automata and datasets in HDF5. Files are built and read in memory, so none needs a lock."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fslm import limits
+from fslm.automata.probabilistic import Arcs, Automaton
+from fslm.automata.splits import Dataset
+from fslm.automata.strings import Strings
+from fslm.errors import FslmError
+from fslm.formats import seal
+
+Record = Mapping[str, Any]
+_STRING_FIELDS = ("symbols", "offsets", "cut")
+
+
+def _encode(arrays: Mapping[str, Any], record: Record | None) -> bytes:
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w") as file:
+        file.attrs["seal"] = np.bytes_(seal.BLANK)
+        file.attrs["format_version"] = seal.FORMAT_VERSION
+        if record is not None:
+            file.attrs["provenance"] = json.dumps(record, sort_keys=True)
+        for name, array in arrays.items():
+            if isinstance(array, tuple):
+                if any("\0" in text for text in array):
+                    raise FslmError("HDF5 cannot hold a name with a NUL character")
+                array = np.array(array, h5py.string_dtype())
+            packing = "gzip" if array.size > 4096 and array.dtype.kind in "iub" else None
+            level = 1 if packing else None
+            file.create_dataset(
+                name, data=array, compression=packing, compression_opts=level, shuffle=bool(packing)
+            )
+    return seal.sealed(buffer.getvalue())
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(io.BytesIO(content), "r") as file:
+            seal.check_version(file.attrs.get("format_version", seal.FORMAT_VERSION))
+            yield file
+    except FslmError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        raise FslmError(f"it is damaged, or not an HDF5 file of fslm's layout ({error})") from None
+
+
+def _entry(file: h5py.File, name: str, limit: int) -> h5py.Dataset:
+    if not isinstance(file.get(name), h5py.Dataset):
+        raise FslmError(f"it has no array named {name}")
+    limits.check(f"the size of {name}", file[name].size, limit)
+    return file[name]
+
+
+def _names(file: h5py.File, name: str) -> list[str]:
+    entry = _entry(file, name, limits.STATES_TIMES_SYMBOLS)
+    is_text = h5py.check_string_dtype(entry.dtype)
+    return [str(item) for item in (entry.asstr("utf-8") if is_text else entry)[()]]
+
+
+def check_version(content: bytes) -> None:
+    with _opened(content):
+        pass
+
+
+def decode_record(content: bytes) -> dict[str, Any]:
+    with _opened(content) as file:
+        return json.loads(file.attrs.get("provenance", "{}"))
+
+
+def automaton_arrays(automaton: Automaton) -> dict[str, Any]:
+    return {
+        "alphabet": automaton.alphabet,
+        "state_names": automaton.state_names,
+        "initial": automaton.initial,
+        "final": automaton.final,
+        **{f"arcs/{name}": column for name, column in automaton.arcs._asdict().items()},
+        **({} if automaton.logits is None else {"logits": automaton.logits}),
+    }
+
+
+def encode_automaton(automaton: Automaton, record: Record | None = None) -> bytes:
+    return _encode(automaton_arrays(automaton), record)
+
+
+def decode_automaton(content: bytes, normalize: bool = False) -> Automaton:
+    with _opened(content) as file:
+        if "train" in file:
+            raise FslmError("it is a dataset, not an automaton")
+
+        def array(name: str) -> np.ndarray:
+            return _entry(file, name, limits.ARCS)[()]
+
+        return Automaton(
+            _names(file, "alphabet"),
+            array("initial"),
+            array("final"),
+            [array(f"arcs/{name}") for name in Arcs._fields],
+            state_names=_names(file, "state_names") if "state_names" in file else None,
+            logits=array("logits") if "logits" in file else None,
+            normalize=normalize,
+        )
+
+
+def dataset_arrays(dataset: Dataset) -> dict[str, Any]:
+    parts = dataset._asdict().items()
+    arrays = {f"{part}/{name}": getattr(s, name) for part, s in parts for name in _STRING_FIELDS}
+    return {"alphabet": dataset.train.alphabet, **arrays}
+
+
+def encode_dataset(dataset: Dataset, record: Record | None = None) -> bytes:
+    return _encode(dataset_arrays(dataset), record)
+
+
+def decode_dataset(content: bytes) -> Dataset:
+    with _opened(content) as file:
+        alphabet = tuple(_names(file, "alphabet"))
+
+        def strings(part: str) -> Strings:
+            entries = (_entry(file, f"{part}/{n}", limits.SAMPLED_SYMBOLS) for n in _STRING_FIELDS)
+            return Strings(alphabet, *(entry[()] for entry in entries))
+
+        return Dataset(strings("train"), strings("test"))

@@ -1,0 +1,242 @@
+"""What the Snakefile's rules ask of the plan.
+
+A file that exists never enters Snakemake's graph, so no date or metadata can rerun it.
+"""
+
+import math
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fslm.errors import FslmError
+from fslm.store.keys import KEY_PATTERN, STAGES, relative_path
+from fslm.workflow import chunks, freshness
+from fslm.workflow.chunks import Job
+from fslm.workflow.config import Execution, load_study
+from fslm.workflow.experiments import NAMES
+from fslm.workflow.plan import Plan, Progress, Task
+from fslm.workflow.runs import Run, all_runs, latest_events
+
+RUN_VARIABLE = "FSLM_RUN"
+_DRAWING_FLAGS = ("--rulegraph", "--filegraph", "--report")
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    """Snakemake would wrap an exception in a traceback."""
+    try:
+        yield
+    except (FslmError, OSError) as error:
+        print(f"fslm: {error}", file=sys.stderr)
+        sys.exit(1)
+
+
+def wire(workflow: Any) -> "Wiring":
+    with _one_message():
+        if workflow.is_main_process:
+            return _PlanningWiring(workflow)
+        run = Run(Path(os.environ[RUN_VARIABLE]))
+        jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
+        return Wiring(workflow, run, run.facts, jobs)
+
+
+class Wiring:
+    """Paths and resources. This much serves a cluster job, which plans nothing."""
+
+    def __init__(self, workflow: Any, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]) -> None:
+        self.run, self.jobs = run, jobs
+        self.results = Path(facts["results"])
+        self.folder = self.results / facts["name"]
+        self.experiment_names = NAMES
+        self.started = str(run.receipt("start"))
+        self._training_environment = facts["training_environment"]
+        self._environments = Path(workflow.basedir, "envs")
+        if not self._environments.is_dir():
+            self._environments = Path(str(workflow.current_basedir), "envs")
+        python = "python" if _uses_conda(workflow) else sys.executable
+        launcher = Path(__file__).with_name("launch.py")
+        self.worker = shlex.join([python, "-P", str(launcher), str(run.folder)])
+        os.environ[RUN_VARIABLE] = str(run.folder)
+
+    def store_file(self, stage: str) -> str:
+        return str(self.results / relative_path(stage, f"{{job,{KEY_PATTERN}}}"))
+
+    def receipt(self, group: str) -> str:
+        return str(self.run.receipt(f"{{job,{group}-[0-9]+}}"))
+
+    def log(self, job: str = "{job}") -> str:
+        return str(self.run.log(job))
+
+    def environment(self, training: bool = False) -> str:
+        name = self._training_environment if training else "cpu"
+        return str(self._environments.absolute() / f"{name}.yaml")
+
+    def experiment_folder(self, name: str) -> Path:
+        return self.results / "experiments" / name
+
+    def job(self, name: str) -> Job:
+        return self.jobs[name]
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        """Thrice the guess, since nodes differ and a worker may lack the kernels."""
+        return attempt * math.ceil(10 + 3 * self.job(wildcards.get("job", "report")).seconds / 60)
+
+    def megabytes(self, wildcards: Any, attempt: int) -> int:
+        return attempt * math.ceil(2_000 + self.job(wildcards.get("job", "report")).tokens * 2e-4)
+
+    def training_megabytes(self, wildcards: Any, attempt: int) -> int:
+        """With room for CUDA's libraries and a stack's data."""
+        return self.megabytes(wildcards, attempt) + attempt * 4_000
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def report_inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def experiment_inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def begin(self) -> None: ...
+
+    def end(self, succeeded: bool) -> None: ...
+
+
+def _uses_conda(workflow: Any) -> bool:
+    return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
+
+
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+class _PlanningWiring(Wiring):
+    """The process that the user started."""
+
+    def __init__(self, workflow: Any) -> None:
+        paths = [_shown(path) for path in workflow.overwrite_configfiles]
+        study = load_study(paths, workflow.config_settings.config)
+        self.workflow, self.plan = workflow, Plan(study)
+        self.progress = Progress(self.plan)
+        execution: Execution = study.execution
+        # The executor is not known yet, least of all in a dry-run; the profile's requests are.
+        on_cluster = "train_chunk" in workflow.resource_settings.overwrite_resources
+        may_use_gpu = execution.device != "cpu" and execution.backend != "compiled"
+        wants_cuda = execution.device == "cuda" or (may_use_gpu and on_cluster)
+        cores = workflow.resource_settings.cores or 1
+        self._sizing = chunks.Sizing(execution.chunk_size, cores, on_cluster)
+        self._may_use_gpu = may_use_gpu or not on_cluster
+        self._drawing = any(argument.split("=")[0] in _DRAWING_FLAGS for argument in sys.argv)
+        self._wants_report = False
+        self._summaries: list[str] = []
+        self.facts = {
+            "name": study.name,
+            "results": str(study.results),
+            "config": study.values,
+            "execution": execution.model_dump(),
+            "training_environment": "cuda" if wants_cuda else "cpu",
+        }
+        report = Job(60 + 0.01 * len(self.plan.cells), 200.0 * len(self.plan.cells), [], [])
+        super().__init__(workflow, Run.new(study.results), self.facts, {"report": report})
+
+    def _path(self, task: Task) -> str:
+        return str(self.results / relative_path(task.stage, task.key))
+
+    def _missing(self, tasks: list[Task]) -> list[str]:
+        return [self._path(task) for task in tasks if task.key not in self.progress.existing]
+
+    def job(self, name: str) -> Job:
+        if name not in self.jobs:
+            if name in self.progress.existing and name not in self.plan.tasks:
+                return Job(0, 0, [], [])
+            self.jobs[name] = chunks.job_of([self._task(name)], [])
+        return self.jobs[name]
+
+    def _task(self, key: str) -> Task:
+        if key not in self.plan.tasks:
+            self.plan.add_experiments()
+        if key not in self.plan.tasks:
+            with _one_message():
+                raise FslmError(
+                    f"no file of study {self.plan.study.name} has the key {key}; "
+                    "give its study's config with --configfile"
+                )
+        return self.plan.tasks[key]
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        name = wildcards.job
+        if "-" in name:
+            return [str(self.run.receipt(earlier)) for earlier in self.jobs[name].after]
+        self.job(name)
+        if name in self.progress.existing and not self._drawing:
+            return []
+        parents = [self.plan.tasks[key] for key in self._task(name).parents.values()]
+        return [self._path(task) for task in parents] if self._drawing else self._missing(parents)
+
+    def report_inputs(self, wildcards: Any) -> list[str]:
+        if self._drawing:
+            # One model's lineage shows the pipeline, whatever is left to do.
+            for cell in self.plan.cells:
+                if self.progress.existing.issuperset(cell.evaluation.parents.values()):
+                    return [self._path(cell.evaluation)]
+            return [] if "--report" in sys.argv else [self._path(self.plan.cells[0].evaluation)]
+        if not self._wants_report:
+            self._wants_report = True
+            self._report_inputs = self._plan_report()
+        return self._report_inputs
+
+    def _plan_report(self) -> list[str]:
+        missing = self.progress.missing
+        current = not missing["evaluate"] and freshness.is_current(
+            self.folder, freshness.study_fingerprint(self.plan)
+        )
+        verdict = "is up to date" if current else "will be made"
+        print(f"{self.progress.table()}\n  The report {verdict}.", file=sys.stderr)
+        if current:
+            return []
+        if self._sizing.chunk_size == 1:
+            return [self.started, *self._missing(missing["evaluate"])]
+        self.jobs |= chunks.pack(missing, self._sizing, self._may_use_gpu)
+        last = (name for name in self.jobs if name.startswith("evaluate-"))
+        return [self.started, *(str(self.run.receipt(name)) for name in last)]
+
+    def experiment_inputs(self, wildcards: Any) -> list[str]:
+        with _one_message():
+            tasks = self.plan.add_experiment(wildcards.name)
+        self._summaries.append(wildcards.name)
+        made_from = freshness.fingerprint(task.key for task in tasks)
+        current = freshness.is_current(self.experiment_folder(wildcards.name), made_from)
+        missing = self._missing(tasks)
+        return [] if current and not missing else [self.started, *missing]
+
+    def begin(self) -> None:
+        """Called when jobs are about to run, and so never in a dry-run."""
+        with _one_message():
+            tasks = [self.plan.tasks[key] for job in self.jobs.values() for key in job.keys]
+            self._check_device(tasks)
+            events = latest_events(all_runs(self.results))
+            begun = {key for key, event in events.items() if event.outcome == "started"}
+            self.facts["suspects"] = [task.key for task in tasks if task.key in begun]
+            due = {task.key: task.stage for task in tasks if task.key not in self.progress.existing}
+            self.facts["totals"] = {stage: list(due.values()).count(stage) for stage in STAGES}
+            self.run.freeze(self.facts, self.jobs, self.plan.tasks)
+
+    def _check_device(self, tasks: list[Task]) -> None:
+        execution, here = self.plan.study.execution, self.workflow.local_exec
+        if execution.device == "cuda" and here and not _uses_conda(self.workflow):  # noqa: SIM102
+            if any(task.gpu for task in tasks):
+                from fslm.learners.training import choose_device
+
+                choose_device(execution.device, execution.backend)
+
+    def end(self, succeeded: bool) -> None:
+        from fslm.workflow.closing import close_run
+
+        with _one_message():
+            for name in dict.fromkeys(self._summaries if succeeded else []):
+                print(f"Experiment {name}: {self.experiment_folder(name)}")
+            close_run(self.plan, self.run, self._wants_report, succeeded)
