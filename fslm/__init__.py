@@ -14,6 +14,7 @@ _HOMES = {
     "FslmError": "errors",
     "LanguageModel": "automata.language_model",
     "Strings": "automata.strings",
+    "WeightedAutomaton": "automata.weighted",
 }
 __all__ = list(_HOMES)
 
