@@ -13,6 +13,8 @@ _HOMES = {
     "Automaton": "automata.probabilistic",
     "FslmError": "errors",
     "LanguageModel": "automata.language_model",
+    "SecondOrderRNN": "learners.networks.second_order",
+    "SpectralRNN": "learners.vectors.estimator",
     "Strings": "automata.strings",
     "WeightedAutomaton": "automata.weighted",
 }

@@ -34,7 +34,9 @@ class _Candidate(NamedTuple):
     weights: Weights
 
 
-def fit(settings: "Spectral", strings: Strings, seed: int) -> SpectralModel:
+def fit(
+    settings: "Spectral", strings: Strings, seed: int, most_states: int = _RANKS[-1]
+) -> SpectralModel:
     size = len(strings.alphabet)
     limits.check("for spectral learning, the number of symbols", size, SYMBOLS)
     limits.check("symbols × rank²", size * (settings.rank or 1) ** 2, TRANSITION_WEIGHTS)
@@ -42,7 +44,7 @@ def fit(settings: "Spectral", strings: Strings, seed: int) -> SpectralModel:
     validation = Validation(held_out, [settings.floor] if settings.floor else FLOORS)
     price = _NATS_PER_STATE / validation.tokens
     verdict, basis, weights = min(
-        _candidates(settings, train, validation),
+        _candidates(settings, train, validation, most_states),
         key=lambda candidate: candidate.verdict.loss + price * len(candidate.weights.initial),
     )
     rank, spectral_loss = len(weights.initial), verdict.loss
@@ -72,10 +74,10 @@ def fit(settings: "Spectral", strings: Strings, seed: int) -> SpectralModel:
 
 
 def _candidates(
-    settings: "Spectral", train: Strings, validation: Validation
+    settings: "Spectral", train: Strings, validation: Validation, most_states: int
 ) -> Iterator[_Candidate]:
     affordable = [rank for rank in _RANKS if len(train.alphabet) * rank**2 <= TRANSITION_WEIGHTS]
-    ranks = [settings.rank] if settings.rank else affordable
+    ranks = [settings.rank] if settings.rank else sorted({min(n, most_states) for n in affordable})
     largest = 0
     for basis in [settings.basis] if settings.basis else _BASES:
         blocks = count_blocks(train, settings.statistics, basis)

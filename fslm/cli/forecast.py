@@ -1,0 +1,57 @@
+"""The `forecast` command."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fslm.errors import FslmError, located
+
+
+def forecast(
+    series: Annotated[Path, typer.Argument(metavar="SERIES", help="A CSV file, oldest row first.")],
+    column: Annotated[str, typer.Option(help="The column to forecast.")],
+    window: Annotated[int, typer.Option(help="How many past values a forecast sees.")] = 6,
+    horizon: Annotated[int, typer.Option(help="How many steps ahead to forecast.")] = 1,
+    test_fraction: Annotated[float, typer.Option(help="The last share, kept as the test.")] = 0.2,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The folder for predictions.csv and the plot.")
+    ] = Path("forecast"),
+) -> None:
+    """Forecast a CSV column with a linear 2-RNN, beside persistence and an autoregression."""
+    import pandas as pd
+
+    from fslm.analysis.forecast import plot_forecast
+    from fslm.formats.series import read_series
+    from fslm.formats.tables import write_csv
+    from fslm.learners.vectors.forecast import ForecastSettings, forecast_series
+
+    settings = ForecastSettings.parse(
+        {"window": window, "horizon": horizon, "test_fraction": test_fraction}
+    )
+    table, plot = output / "predictions.csv", output / "forecast.png"
+    if output.exists() and not output.is_dir():
+        raise FslmError(f"{output}: this is a file, and --output names a folder")
+    if table.resolve() == series.resolve():
+        raise FslmError(f"{series}: the predictions would replace it; choose another --output")
+    values = read_series(series, column)
+    print(f"Read {len(values):,} values; fitting", file=sys.stderr)
+    with located(series):
+        result = forecast_series(values, settings)
+    steps = range(result.first, len(values))
+    write_csv(
+        table, pd.DataFrame({"step": steps, "observed": result.observed, **result.predictions})
+    )
+    plot_forecast(result, column, horizon, plot)
+    if as_json:
+        summary = {"rmse": result.rmse, **settings.recipe(), "model": result.chosen}
+        summary |= {"train_values": result.first, "test_values": len(steps)}
+        print(json.dumps({**summary, "predictions": str(table), "plot": str(plot)}))
+    else:
+        print(f"RMSE on the last {len(steps):,} values, at horizon {horizon}:")
+        for name, error in result.rmse.items():
+            print(f"  {name:<12} {error:.5g}")
+    print(f"Wrote {table} and {plot}", file=sys.stderr)

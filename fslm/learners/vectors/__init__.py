@@ -1,0 +1,1 @@
+"""Spectral learning of linear second-order RNNs from sequences of vectors."""

@@ -1,0 +1,62 @@
+"""Tensors as trains of cores [rank, size, next rank]. The last core's axis is the output."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+Train = list[np.ndarray]
+
+
+def ranks_of(sizes: Sequence[int], rank: int) -> list[int]:
+    """The ranks before, between and after the cores: `rank`, where the sizes allow it."""
+    return [min(rank, prod(sizes[:cut]), prod(sizes[cut:])) for cut in range(len(sizes) + 1)]
+
+
+def free_parameters(sizes: Sequence[int], rank: int) -> int:
+    ranks = ranks_of(sizes, rank)
+    entries = sum(ranks[k] * size * ranks[k + 1] for k, size in enumerate(sizes))
+    return entries - sum(inner**2 for inner in ranks[1:-1])
+
+
+def truncated(tensor: np.ndarray, sizes: Sequence[int], rank: int) -> np.ndarray:
+    """A nearby tensor of this tensor-train rank, by one SVD at each cut."""
+    left, rest = np.ones((1, 1)), tensor.reshape(1, -1)
+    for size in sizes[:-1]:
+        rest = rest.reshape(len(rest) * size, -1)
+        if len(rest) > rank:
+            core = np.linalg.svd(rest, full_matrices=False)[0][:, :rank]
+            rest = core.T @ rest
+        else:
+            core = np.eye(len(rest))
+        left = (left @ core.reshape(left.shape[1], -1)).reshape(-1, len(rest))
+    return (left @ rest).reshape(tensor.shape)
+
+
+def push_right(train: Train, index: int) -> None:
+    """Make a core's columns orthonormal, and leave the tensor as it was."""
+    before, size, after = train[index].shape
+    basis, rest = np.linalg.qr(train[index].reshape(before * size, after))
+    train[index] = basis.reshape(before, size, -1)
+    train[index + 1] = np.tensordot(rest, train[index + 1], 1)
+
+
+def push_left(train: Train, index: int) -> np.ndarray:
+    """Make a core's rows orthonormal, and give the factor that moved to the core before."""
+    before, size, after = train[index].shape
+    basis, rest = np.linalg.qr(train[index].reshape(before, size * after).T)
+    train[index] = basis.T.reshape(-1, size, after)
+    train[index - 1] = train[index - 1] @ rest.T
+    return rest.T
+
+
+def overlap(first: Train, second: Train) -> np.ndarray:
+    """The inner products of two trains' leading cores: [first's last rank, second's]."""
+    products = np.ones((1, 1))
+    for one, other in zip(first, second, strict=True):
+        products = np.tensordot(one, np.tensordot(products, other, 1), ([0, 1], [0, 1]))
+    return products
+
+
+def mirrored(train: Train) -> Train:
+    return [core.T for core in reversed(train)]
