@@ -17,6 +17,17 @@ _HOMES = {
     "SpectralRNN": "learners.vectors.estimator",
     "Strings": "automata.strings",
     "WeightedAutomaton": "automata.weighted",
+    "capacity_floor": "evaluation.floor",
+    "counterexample": "automata.equivalence",
+    "inspect": "automata.summary",
+    "kl": "evaluation.divergence",
+    "learner": "learners.registry",
+    "load": "formats.models",
+    "minimise": "automata.minimise",
+    "random_dpfsa": "automata.families.random_dpfsa",
+    "random_pfsa": "automata.families.random_pfsa",
+    "save": "formats.models",
+    "snakefile": "workflow.project",
 }
 __all__ = list(_HOMES)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from fslm import limits
 from fslm.automata.strings import Strings, offsets_of
 
 _TABLE_ENTRIES = 8_000_000
@@ -44,6 +45,7 @@ class LanguageModel(ABC):
 
     def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
         """Draw strings, cut at `max_length` tokens (default 1,000: a model may never stop)."""
+        limits.check("the number of strings", count, limits.STRINGS)
         generator = np.random.default_rng(seed)
         alive, prefixes = np.arange(count), np.zeros((count, 0), np.int32)
         steps = []

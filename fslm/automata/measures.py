@@ -50,17 +50,23 @@ def solve_visits(
     return np.maximum(entries, 0) / leaving
 
 
+def visits_within(
+    steps: int, initial: np.ndarray, source: np.ndarray, target: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    counts, current = np.zeros(len(initial)), initial
+    for _ in range(steps):
+        counts += current
+        current = np.bincount(target, current[source] * weight, len(counts))
+        if current.sum() < 1e-18:
+            break
+    return counts
+
+
 def visits(automaton: Automaton, max_length: int | None = None) -> np.ndarray:
     """How many of a string's tokens each state is expected to emit, within `max_length`."""
     arcs, counts = automaton.arcs, np.zeros(automaton.states)
     if max_length is not None:
-        current = automaton.initial
-        for _ in range(max_length):
-            counts += current
-            current = np.bincount(arcs.target, current[arcs.source] * arcs.weight, len(counts))
-            if current.sum() < 1e-18:
-                break
-        return counts
+        return visits_within(max_length, automaton.initial, arcs.source, arcs.target, arcs.weight)
     kept = automaton.reachable
     number, used = np.cumsum(kept) - 1, kept[arcs.source]
     counts[kept] = solve_visits(

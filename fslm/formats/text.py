@@ -13,3 +13,13 @@ def read_text(path: Path) -> str:
         raise FslmError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
     except OSError as error:
         raise FslmError(f"{path}: {error.strerror}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise FslmError(f"{path}: {error.strerror}") from None
+    if not content:
+        raise FslmError(f"{path}: the file is empty")
+    return content

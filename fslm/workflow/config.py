@@ -109,6 +109,9 @@ class _TopLevel(Settings):
         return sizes
 
 
+STUDY_KEYS = frozenset(_TopLevel.model_fields)
+
+
 def _parse_family(values: object, place: str) -> Family:
     if not isinstance(values, Mapping):
         raise FslmError(f"{place}: expected keys with values, such as family: random_dpfsa")

@@ -56,7 +56,9 @@ class _Trainee(NamedTuple):
     settings: Learner
 
 
-def draw_hidden_size(candidates: Iterable[int], automaton_key: str, seed: int, replicate: int) -> int:
+def draw_hidden_size(
+    candidates: Iterable[int], automaton_key: str, seed: int, replicate: int
+) -> int:
     """Rendezvous hashing: a new candidate moves only the automata that pick it."""
     name = f"{automaton_key} {seed} {replicate}"
     return max(candidates, key=lambda size: hashlib.sha256(f"{name} {size}".encode()).digest())
@@ -132,7 +134,9 @@ class Plan:
                     *(0.1 + 0.2 * cost * scored / strings, length * scored, False, entry.code),
                 )
                 self.cells.append(
-                    Cell(spec, entry.name, settings.kind, size, data_sweep, variant.swept, evaluation)
+                    Cell(
+                        spec, entry.name, settings.kind, size, data_sweep, variant.swept, evaluation
+                    )
                 )
 
     def add_experiment(self, name: str) -> list[Task]:
@@ -175,7 +179,7 @@ class Progress:
     def tasks(self) -> Iterator[Task]:
         return (task for stage in STUDY_STAGES for task in self.missing[stage])
 
-    def table(self) -> str:
+    def table(self, report_is_current: bool) -> str:
         lines = []
         for stage in STUDY_STAGES:
             present, missing = self.present[stage], len(self.missing[stage])
@@ -185,4 +189,5 @@ class Progress:
             lines.append(f"  {plural:<12}{present:>8,} exist, {missing:>8,} will be made{note}")
         study = self.plan.study
         heading = f"Study {study.name}: {len(self.plan.cells):,} models, in {study.results}/store"
-        return "\n".join([heading, *lines])
+        report = f"  The report {'is up to date' if report_is_current else 'will be made'}."
+        return "\n".join([heading, *lines, report])

@@ -47,7 +47,9 @@ def wire(workflow: Any) -> "Wiring":
 class Wiring:
     """Paths and resources. This much serves a cluster job, which plans nothing."""
 
-    def __init__(self, workflow: Any, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]) -> None:
+    def __init__(
+        self, workflow: Any, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]
+    ) -> None:
         self.run, self.jobs = run, jobs
         self.results = Path(facts["results"])
         self.folder = self.results / facts["name"]
@@ -132,11 +134,12 @@ class _PlanningWiring(Wiring):
         self._may_use_gpu = may_use_gpu or not on_cluster
         self._drawing = any(argument.split("=")[0] in _DRAWING_FLAGS for argument in sys.argv)
         self._wants_report = False
-        self._summaries: list[str] = []
+        self._trials: dict[str, list[str]] = {}
         self.facts = {
             "name": study.name,
             "results": str(study.results),
             "config": study.values,
+            "trials": self._trials,
             "execution": execution.model_dump(),
             "training_environment": "cuda" if wants_cuda else "cpu",
         }
@@ -191,11 +194,8 @@ class _PlanningWiring(Wiring):
 
     def _plan_report(self) -> list[str]:
         missing = self.progress.missing
-        current = not missing["evaluate"] and freshness.is_current(
-            self.folder, freshness.study_fingerprint(self.plan)
-        )
-        verdict = "is up to date" if current else "will be made"
-        print(f"{self.progress.table()}\n  The report {verdict}.", file=sys.stderr)
+        current = freshness.report_is_current(self.progress)
+        print(self.progress.table(current), flush=True)
         if current:
             return []
         if self._sizing.chunk_size == 1:
@@ -207,8 +207,8 @@ class _PlanningWiring(Wiring):
     def experiment_inputs(self, wildcards: Any) -> list[str]:
         with _one_message():
             tasks = self.plan.add_experiment(wildcards.name)
-        self._summaries.append(wildcards.name)
-        made_from = freshness.fingerprint(task.key for task in tasks)
+        self._trials[wildcards.name] = [task.key for task in tasks]
+        made_from = freshness.fingerprint(self._trials[wildcards.name])
         current = freshness.is_current(self.experiment_folder(wildcards.name), made_from)
         missing = self._missing(tasks)
         return [] if current and not missing else [self.started, *missing]
@@ -223,6 +223,8 @@ class _PlanningWiring(Wiring):
             self.facts["suspects"] = [task.key for task in tasks if task.key in begun]
             due = {task.key: task.stage for task in tasks if task.key not in self.progress.existing}
             self.facts["totals"] = {stage: list(due.values()).count(stage) for stage in STAGES}
+            if "evaluate" in due.values():
+                freshness.expire(self.folder)
             self.run.freeze(self.facts, self.jobs, self.plan.tasks)
 
     def _check_device(self, tasks: list[Task]) -> None:
@@ -237,6 +239,6 @@ class _PlanningWiring(Wiring):
         from fslm.workflow.closing import close_run
 
         with _one_message():
-            for name in dict.fromkeys(self._summaries if succeeded else []):
+            for name in self._trials if succeeded else []:
                 print(f"Experiment {name}: {self.experiment_folder(name)}")
             close_run(self.plan, self.run, self._wants_report, succeeded)

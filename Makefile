@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install run test lint benchmark test-slurm test-conda
+
+install: $(INSTALLED)
+
+# Installing also compiles the kernels, so it is redone when they change.
+$(INSTALLED): pyproject.toml constraints.txt setup.py $(wildcard fslm/learners/kernels/*.[ch])
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fslm needs Python 3.11 or later: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Snakemake's own arguments: make run ARGS="-n --configfile studies/paper.yaml"
+run: install
+	$(BIN)/python -m fslm run $(ARGS)
+
+test: install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m mypy
+	$(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python -m benchmarks.training $(ARGS)
+
+test-slurm: install
+	$(BIN)/python -m pytest -m slurm tests/deployment/test_slurm.py $(ARGS)
+
+test-conda: install
+	$(BIN)/python -m pytest -m conda tests/deployment/test_conda.py $(ARGS)

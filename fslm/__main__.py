@@ -1,0 +1,3 @@
+from fslm.cli.main import main
+
+main()

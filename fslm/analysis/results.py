@@ -1,0 +1,95 @@
+"""The results table: one row for each trained model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+_FROM_SCORES = ("test_entropy", "mean_length", "kl", "kl_se", "kl_test", "kl_test_se")
+_MORE_SCORES = ("kl_per_token", "test_cross_entropy", "capacity_floor")
+_FROM_AUTOMATON = (
+    *("entropy_se", "entropy_exact", "reachable_states", "minimal_states"),
+    *("least_hidden_size", "nondeterminism"),
+)
+_FROM_DATASET = ("train_size", "test_size", "test_shortfall", "cut_fraction")
+COLUMNS = (
+    *("learner", "automaton", "states", "symbols", "rank", "replicate", "hidden_size"),
+    *("entropy", "expected_length", *_FROM_SCORES, *_MORE_SCORES, *_FROM_AUTOMATON),
+    *(*_FROM_DATASET, "series", "kind", "family", "topology", "backend", "floor_applies"),
+    *("automaton_path", "dataset_path", "checkpoint_path", "kl_path"),
+)
+# Lists, which the figures use and results.csv leaves to the KL files.
+CURVES = ("loss_curve", "training_steps", "kl_by_position", "tokens_by_position")
+_MAY_BE_ABSENT = (
+    *("rank", "minimal_states", "least_hidden_size"),
+    *(*_FROM_SCORES, *_MORE_SCORES),
+)
+
+
+@dataclass
+class Results:
+    table: pd.DataFrame
+    sweeps: list[str]  # the columns of swept settings
+
+    @property
+    def series(self) -> list[str]:
+        return list(self.table["series"].unique())
+
+    def numeric(self, column: str) -> bool:
+        values = self.table[column].dropna()
+        return all(isinstance(v, int | float) and not isinstance(v, bool) for v in values.tolist())
+
+    @property
+    def axes(self) -> list[str]:
+        """What the study varies beyond the paper's predictors."""
+        drawn = self.table.loc[self.table["family"] == "random_pfsa", "nondeterminism"]
+        varied = len(drawn) and self.table["nondeterminism"].nunique() > 1
+        return [*self.sweeps, *(["nondeterminism"] if varied else [])]
+
+    @property
+    def extra_terms(self) -> list[str]:
+        """A seed is a label: its models are repeats, not points on a line."""
+        return [a for a in self.axes if self.numeric(a) and a not in ("seed", "hidden_size")]
+
+    def for_csv(self) -> pd.DataFrame:
+        return self.table.drop(columns=list(CURVES))
+
+
+def sweep_column(setting: str, taken: Sequence[str]) -> str:
+    """A learner's setting that shares a name with another column gets a prefix."""
+    name = setting.removeprefix("options.")
+    if setting == "hidden_size" or name not in (*COLUMNS, *CURVES, *taken):
+        return name
+    return f"{'option' if setting != name else 'learner'}_{name}"
+
+
+def row_of(identity: Mapping[str, Any], scores: Mapping[str, Any]) -> dict[str, Any]:
+    """`identity` says which model this is; `scores` is its KL file."""
+    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *_FROM_AUTOMATON)
+    return {
+        **{name: scores["automaton"][name] for name in automaton},
+        **{name: scores["dataset"][name] for name in _FROM_DATASET},
+        **{name: scores[name] for name in (*_FROM_SCORES, *_MORE_SCORES, *CURVES)},
+        "backend": scores["train"].get("backend", "numpy"),
+        "floor_applies": scores["capacity_floor"] is not None,
+        **identity,
+    }
+
+
+def tabulate(rows: Sequence[Mapping[str, Any]], sweeps: Sequence[str]) -> Results:
+    added = [name for name in sweeps if name not in COLUMNS]
+    table = pd.DataFrame(list(rows), columns=[*COLUMNS[:7], *added, *COLUMNS[7:], *CURVES])
+    table = table.astype(dict.fromkeys(_MAY_BE_ABSENT, float))
+    results = Results(table, list(sweeps))
+    # Models that differ in a setting with no order are different learners, never averaged.
+    labels = [name for name in sweeps if not results.numeric(name)]
+    table["series"] = [
+        row["learner"] + "".join(f", {name}={row[name]}" for name in labels if name in row)
+        for row in rows
+    ]
+    # The floor belongs to the automaton, the cut and D, whichever model it was computed for.
+    same = ["automaton_path", "hidden_size", *({"max_length"} & {*sweeps})]
+    if len(table):
+        table["capacity_floor"] = table.groupby(same)["capacity_floor"].transform("min")
+    return results

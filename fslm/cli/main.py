@@ -1,0 +1,60 @@
+"""The `fslm` command. Results go to stdout, progress and faults to stderr."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import fslm
+from fslm.cli import languages, studies
+from fslm.cli.forecast import forecast
+from fslm.errors import FslmError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(fslm.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Which languages are easy to language-model, and why?"""
+
+
+app.command()(studies.init)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    studies.run
+)
+for _command in (
+    *(studies.status, studies.report, studies.why, studies.verify, studies.gc),
+    *(languages.inspect, languages.score, languages.sample, languages.kl, languages.learn),
+    *(languages.convert, languages.equivalent, languages.draw, forecast),
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fslm")
+    except FslmError as error:
+        sys.exit(f"fslm: {error}")
+    except BrokenPipeError:
+        os._exit(141)  # the reader, such as head, has what it wanted
+    except OSError as error:
+        sys.exit(
+            f"fslm: {error.filename}: {error.strerror}" if error.filename else f"fslm: {error}"
+        )

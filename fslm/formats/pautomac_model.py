@@ -1,0 +1,49 @@
+"""The target machines of the PAutomaC competition: sections I, F, S and T.
+
+An arc weighs (1 - F[q]) × S[q, a] × T[q, a, r], and a final weight is F[q].
+"""
+
+import re
+
+from fslm import limits
+from fslm.automata.probabilistic import Automaton
+from fslm.errors import FslmError, located
+from fslm.formats.builder import Builder, probability
+
+_INDICES = {"I": 1, "F": 1, "S": 2, "T": 3}
+_HEADING = re.compile(r"([IFST])\s*:.*", re.IGNORECASE)
+_ENTRY = re.compile(r"\(\s*([0-9]{1,9}(?:\s*,\s*[0-9]{1,9})*)\s*\)\s*(\S+)")
+
+
+def _sections(text: str) -> dict[str, dict[tuple[int, ...], float]]:
+    sections: dict[str, dict[tuple[int, ...], float]] = {name: {} for name in _INDICES}
+    name = None
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        if heading := _HEADING.fullmatch(line):
+            name = heading[1].upper()
+        elif line:
+            with located(f"line {number}"):
+                entry = _ENTRY.fullmatch(line)
+                if not (name and entry):
+                    raise FslmError("expected a PAutomaC model: I:, F:, S: or T:, then (0,1) 0.5")
+                indices = tuple(map(int, entry[1].split(",")))
+                if len(indices) != _INDICES[name]:
+                    raise FslmError(f"an entry of {name} has {_INDICES[name]} indices")
+                if indices in sections[name]:
+                    raise FslmError(f"({entry[1]}) is given twice")
+                sections[name][indices] = probability(entry[2])
+    return sections
+
+
+def parse(text: str, normalize: bool) -> Automaton:
+    initial, final, emit, move = _sections(text).values()
+    builder = Builder()
+    builder.initial = {str(state): weight for (state,), weight in initial.items()}
+    builder.final = {str(state): weight for (state,), weight in final.items()}
+    for (source, symbol, target), share in move.items():
+        weight = (1 - final.get((source,), 0)) * emit.get((source, symbol), 0) * share
+        if weight:
+            builder.arc(str(source), str(symbol), str(target), weight)
+    size = max((key[1] for key in (*emit, *move)), default=-1) + 1
+    limits.check("the alphabet's size", size, limits.STATES_TIMES_SYMBOLS)
+    return builder.build(normalize, [str(symbol) for symbol in range(size)])

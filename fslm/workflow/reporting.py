@@ -1,0 +1,109 @@
+"""Gather the store's numbers into a study's report, or an experiment's table and figure."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from fslm.analysis.report import write_report
+from fslm.analysis.results import row_of, sweep_column, tabulate
+from fslm.formats.atomic import write_atomically
+from fslm.formats.config_yaml import format_config
+from fslm.store.files import Store
+from fslm.store.keys import relative_path
+from fslm.workflow import freshness
+from fslm.workflow.config import Data, Study
+from fslm.workflow.experiments import summarise
+from fslm.workflow.plan import Cell, Plan
+from fslm.workflow.runs import Run, all_runs, latest_events
+
+_PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
+
+
+def _sweep_columns(study: Study) -> dict[str, str]:
+    """Each swept setting of a learner, and its column."""
+    swept = {name for learner in study.learners for name in learner.variants[0].swept}
+    columns: dict[str, str] = {}
+    for name in sorted(swept, key=lambda name: ("." in name, name)):
+        columns[name] = sweep_column(name, [*Data.model_fields, *columns.values()])
+    return columns
+
+
+def _plain(value: object) -> object:
+    """What is not a number or a name is labelled by its JSON."""
+    is_plain = isinstance(value, int | float | str) and not isinstance(value, bool)
+    return value if is_plain else json.dumps(value)
+
+
+def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
+    task = cell.evaluation
+    return {
+        "learner": cell.learner,
+        "kind": cell.kind,
+        "automaton": cell.spec.name,
+        "family": cell.spec.recipe["family"],
+        "topology": cell.spec.group,
+        "replicate": cell.spec.replicate,
+        "hidden_size": cell.hidden_size,
+        **cell.data_sweep,
+        **{columns[name]: _plain(value) for name, value in cell.learner_sweep.items()},
+        **{f"{_PATH_COLUMNS[s]}_path": relative_path(s, key) for s, key in task.parents.items()},
+        "kl_path": relative_path(task.stage, task.key),
+    }
+
+
+def _why_missing(plan: Plan, cells: list[Cell]) -> list[tuple[str, str]]:
+    """Failures first."""
+    events = latest_events(all_runs(plan.study.results)) if cells else {}
+    reasons = []
+    for task in (cell.evaluation for cell in cells):
+        found = (events.get(key) for key in (*task.parents.values(), task.key))
+        failures = [event.message for event in found if event and event.outcome == "failed"]
+        reasons.append((task.label, f"failed: {failures[0]}" if failures else "not made yet"))
+    return sorted(reasons, key=lambda reason: reason[1])
+
+
+def write_study_report(plan: Plan) -> int:
+    """Of what is finished. Gives the number of missing models."""
+    study, store, columns = plan.study, Store(plan.study.results), _sweep_columns(plan.study)
+    existing = store.keys("evaluate")
+    absent = [cell for cell in plan.cells if cell.evaluation.key not in existing]
+    rows = [
+        row_of(_identity(cell, columns), json.loads(store.read("evaluate", key).content))
+        for cell in plan.cells
+        if (key := cell.evaluation.key) in existing
+    ]
+    sweeps, settings = [*study.data[0].swept, *columns.values()], format_config(study.resolved())
+    # The splits answer different questions, so each also gets a report of its own.
+    splits = sorted({data.swept["split"] for data in study.data}) if "split" in sweeps else []
+
+    freshness.clear(study.folder)
+    missing = _why_missing(plan, absent)
+    files = write_report(
+        study.folder, study.name, tabulate(rows, sweeps), settings, missing, splits
+    )
+    for split in splits:
+        part = [row for row in rows if row["split"] == split]
+        results = tabulate(part, [name for name in sweeps if name != "split"])
+        missing = _why_missing(plan, [c for c in absent if c.data_sweep["split"] == split])
+        title = f"{study.name}, {split} split"
+        files += write_report(study.folder / split, title, results, settings, missing)
+    files.append(study.folder / "config.yaml")
+    write_atomically(files[-1], settings.encode())
+    freshness.stamp(study.folder, None if absent else freshness.study_fingerprint(plan), files)
+    return len(absent)
+
+
+def _summarise_experiment(run: Run, name: str) -> None:
+    results = Path(run.facts["results"])
+    keys, folder = run.facts["trials"][name], results / "experiments" / name
+    files = (Store(results).read("experiment", key) for key in keys)
+    summarise(name, [row for file in files for row in json.loads(file.content)["rows"]], folder)
+    written = [folder / file for file in ("table.csv", "figure.png", "figure.pdf")]
+    freshness.stamp(folder, freshness.fingerprint(keys), written, keys)
+
+
+def do_job(run: Run, job: str) -> None:
+    if job == "report":
+        write_study_report(Plan(Study(run.facts["config"])))
+    else:
+        _summarise_experiment(run, job.removeprefix("summary-"))

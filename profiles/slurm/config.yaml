@@ -1,0 +1,19 @@
+# snakemake --profile profiles/slurm --configfile studies/paper.yaml
+
+# Your cluster: set these three names. `sinfo -s` lists the partitions.
+default-resources:
+  slurm_partition: &cpu_partition "'cpu'"
+  # slurm_account: &account "'my-project'"
+set-resources:
+  train_chunk: &training
+    slurm_partition: &gpu_partition "'gpu'"
+    gpu: 1
+  train: *training
+
+# The rules set each job's memory and time, and multiply them by the attempt.
+executor: slurm
+jobs: 100
+retries: 2
+latency-wait: 60 # for a network file system
+# squeue works everywhere; the default, sacct, waits forever on a cluster without accounting.
+slurm-status-command: squeue

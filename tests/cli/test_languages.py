@@ -1,0 +1,120 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import fslm
+from fslm.cli.main import app
+from tests.formats.test_automata import YAML
+from tests.studies import fslm_command
+from tests.support import figure_one
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "one.yaml").write_text(YAML)
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stdout
+
+
+def test_inspect():
+    facts = json.loads(run("inspect", "one.yaml", "--json"))
+    assert (facts["states"], facts["symbols"], facts["deterministic"]) == (3, 2, True)
+    assert facts["expected_length"] == pytest.approx(4)
+    assert "minimal_states: 3\n" in run("inspect", "one.yaml")
+
+
+def test_a_sample_keeps_its_empty_strings_and_scores_at_full_precision(tmp_path):
+    automaton = fslm.Automaton.of({"q": 1}, [("q", "a", "q", 0.3)], {"q": 0.7})
+    fslm.save(automaton, "short.att")
+    text = run("sample", "short.att", "-n", 200, "--seed", 3)
+    assert text.count("\n") == 200
+    assert text.split("\n").count("") > 100
+    (tmp_path / "strings.txt").write_text(text)
+    scores = [float(line) for line in run("score", "short.att", "strings.txt").split()]
+    np.testing.assert_allclose(scores, automaton.log_probs(automaton.sample(200, 3)), rtol=1e-15)
+
+
+def test_an_impossible_string_scores_minus_infinity(tmp_path):
+    (tmp_path / "strings.txt").write_text("b a\n")
+    assert run("score", "one.yaml", "strings.txt") == "-inf\n"
+
+
+@pytest.mark.parametrize("kind", ["ngram", "lstm", "spectral"])
+def test_learn_then_score_sample_and_kl(tmp_path, kind):
+    (tmp_path / "strings.txt").write_text(run("sample", "one.yaml", "-n", 1_000))
+    settings = ["--set", "learning_rate=1e-2"] if kind == "lstm" else []
+    run("learn", "strings.txt", "--kind", kind, "-o", "m.safetensors", *settings)
+    assert len(run("score", "m.safetensors", "strings.txt").split()) == 1_000
+    assert run("sample", "m.safetensors", "-n", 5).count("\n") == 5
+    result = json.loads(run("kl", "one.yaml", "m.safetensors", "--json"))
+    assert not result["exact"]
+    assert 0 < result["kl"] < 0.5
+
+
+def test_kl_convert_and_equivalent(tmp_path):
+    run("convert", "one.yaml", "one.h5")
+    assert json.loads(run("kl", "one.yaml", "one.h5", "--json"))["exact"]
+    assert json.loads(run("equivalent", "one.yaml", "one.h5", "--json")) == {"equivalent": True}
+    (tmp_path / "two.yaml").write_text(YAML.replace("[end, b", "[end, a"))
+    assert json.loads(run("kl", "one.yaml", "two.yaml", "--json"))["kl"] == np.inf
+    string = json.loads(run("equivalent", "one.yaml", "two.yaml", "--json", status=1))
+    scores = [
+        m.log_probs([string["counterexample"]]) for m in (figure_one(), fslm.load("two.yaml"))
+    ]
+    assert scores[0] != scores[1]
+
+
+def test_names_stay_text_in_a_drawing(tmp_path):
+    name = '"]; x [label="<b>$\\frac{$&amp;'
+    fslm.save(fslm.Automaton.of({name: 1}, [(name, name, name, 0.5)], {name: 0.5}), "odd.yaml")
+    for suffix in ("png", "svg", "dot"):
+        run("draw", "odd.yaml", "-o", f"odd.{suffix}")
+    assert (tmp_path / "odd.png").read_bytes().startswith(b"\x89PNG")
+    assert "<b>" not in (tmp_path / "odd.svg").read_text()
+    if shutil.which("dot"):
+        graph = json.loads(subprocess.check_output(["dot", "-Tjson", "odd.dot"]))
+        assert len(graph["objects"]) == 2
+        assert name in [step.get("text") for step in graph["objects"][0]["_ldraw_"]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("inspect gone.yaml", "gone.yaml: No such file"),
+        ("score one.yaml bad.txt", "bad.txt: line 2: the symbol 'c' is outside the alphabet"),
+        ("learn bad.txt --kind lstm -o m.safetensors --set epoch=1", "did you mean 'epochs'"),
+        ("learn bad.txt --kind oracle -o m.safetensors", "the oracle needs the automaton"),
+        ("sample one.yaml -n 99999999999", "past the limit"),
+        ("convert one.yaml one.yaml/x.h5", "one.yaml"),
+        ("status", "there is no config.yaml here"),
+    ],
+)
+def test_a_fault_is_one_line_and_a_failing_status(tmp_path, arguments, message):
+    (tmp_path / "bad.txt").write_text("a\nc\n")
+    result = fslm_command(*arguments.split(), cwd=tmp_path, ok=False)
+    assert message in result.stderr.splitlines()[-1]
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_large_automaton_needs_little_memory(tmp_path, degree):
+    script = f"""
+import resource, fslm
+fslm.save(fslm.random_pfsa(10_000, 100, nondeterminism={degree}), "large.h5")
+automaton = fslm.load("large.h5")
+assert fslm.inspect(automaton)["reachable_states"] == 10_000
+assert automaton.log_probs(automaton.sample(20)).min() > -1e9
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+    peak = int(subprocess.check_output([sys.executable, "-c", script]))
+    assert peak * (1 if sys.platform == "darwin" else 1024) < 2e9

@@ -1,0 +1,100 @@
+"""Run the real Snakefile and the real command on small studies in a scratch folder."""
+
+import copy
+import csv
+import re
+import shutil
+import subprocess
+import sys
+
+import yaml
+
+from fslm.workflow.config import merged
+from tests.support import ROOT
+
+# Learners that need no torch keep a run to a few seconds.
+TINY = {
+    "name": "tiny",
+    "automata": [{"family": "random_dpfsa", "states": [2], "symbols": [2], "replicates": 1}],
+    "data": {"strings": 120, "test_strings": 20, "max_length": 16},
+    "learners": {"counts": {"kind": "ngram"}, "oracle": {"kind": "oracle"}},
+    "evaluation": {"strings": 40},
+}
+TINY_NETWORKS = {
+    "lstm": {"kind": "lstm", "epochs": 1},
+    "transformer": {"kind": "transformer", "epochs": 1, "layers": 1},
+}
+
+
+def fslm_command(*arguments, cwd, ok=True):
+    command = [sys.executable, "-m", "fslm", *map(str, arguments)]
+    return finished(subprocess.run(command, cwd=cwd, capture_output=True, text=True), ok)
+
+
+def finished(result, ok):
+    result.text = result.stdout + result.stderr
+    assert (result.returncode == 0) == ok, result.text
+    assert "Traceback" not in result.text, result.text
+    return result
+
+
+class Folder:
+    def __init__(self, path, config=None):
+        self.path, self.config = path, copy.deepcopy(config or TINY)
+        path.mkdir(exist_ok=True)
+        self.change()
+
+    def change(self, **changes):
+        self.config = merged(self.config, changes)
+        (self.path / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+
+    def copy_to(self, path):
+        """Like `cp -r`: every date changes, and Snakemake's own records stay behind."""
+        shutil.copytree(self.path / "results", path / "results", copy_function=shutil.copy)
+        return Folder(path, self.config)
+
+    def command(self, *arguments):
+        snakemake = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "1"]
+        return [*snakemake[:-2], *map(str, arguments), *snakemake[-2:]]
+
+    def snakemake(self, *arguments, ok=True):
+        result = subprocess.run(
+            self.command(*arguments), cwd=self.path, capture_output=True, text=True
+        )
+        return finished(result, ok)
+
+    def fslm(self, *arguments, ok=True):
+        return fslm_command(*arguments, cwd=self.path, ok=ok)
+
+    def will_make(self, *arguments):
+        """Automata, datasets, checkpoints, KL files and the report, by a dry-run."""
+        text = self.snakemake("-n", *arguments).text
+        counts = [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) will be made", text)]
+        assert ("report is up to date" in text) == ("Nothing to be done" in text), text
+        return (*counts, int("report will be made" in text))
+
+    def files(self, folder="store"):
+        """Each file's identity: a file made again has another."""
+        paths = (self.path / "results" / folder).rglob("[!.]*.*")
+        return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
+
+    def contents(self):
+        return {path.name: path.read_bytes() for path in self.files()}
+
+    def made_by_running(self, *arguments):
+        before = self.files()
+        self.snakemake(*arguments)
+        after = self.files()
+        assert before.items() <= after.items(), "a stored file was lost or made again"
+        new = [path.parent.name for path in after.keys() - before.keys()]
+        return tuple(new.count(stage) for stage in ("automata", "datasets", "checkpoints", "kl"))
+
+    def rows(self, name="results.csv"):
+        with (self.path / "results" / self.config["name"] / name).open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def stored(self, column, row=0):
+        return self.path / "results" / self.rows()[row][f"{column}_path"]
+
+    def page(self):
+        return (self.path / "results" / self.config["name"] / "report.html").read_text()

@@ -1,0 +1,94 @@
+"""A user's own automata, learners and sweeps in a study."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+
+from tests.formats.test_automata import YAML
+from tests.studies import TINY, Folder, finished
+from tests.support import ROOT
+
+HOSTILE = "=1+1 <script>alert(1)</script> $\\bad{$ `touch gotcha` {x}"
+
+
+def test_a_file_is_keyed_by_its_content_and_its_name_stays_text(tmp_path):
+    family = {"family": "file", "path": "mine.yaml", "name": HOSTILE}
+    folder = Folder(
+        tmp_path, {**TINY, "automata": [family], "learners": {HOSTILE: {"kind": "ngram"}}}
+    )
+    (tmp_path / "mine.yaml").write_text(YAML)
+    folder.snakemake()
+    [row] = folder.rows()
+    assert row["automaton"] == row["learner"] == f"'{HOSTILE}"
+    assert (row["rank"], row["minimal_states"]) == ("", "3")
+    assert "<script>" not in folder.page()
+    assert "Figure 4</b> is not drawn" in folder.page()
+    assert (tmp_path / "results/tiny/figures/automata.png").exists()
+    assert not (tmp_path / "gotcha").exists()
+
+    lines = YAML.replace("# Figure 1", "# moved").splitlines()
+    lines[3:5] = reversed(lines[3:5])
+    (tmp_path / "moved.yaml").write_text("\n".join(lines))
+    folder.change(automata=[{**family, "path": "moved.yaml"}])
+    assert folder.will_make() == (0, 0, 0, 0, 1)
+    (tmp_path / "moved.yaml").write_text(YAML.replace("0.6", "0.5").replace("0.4", "0.5"))
+    assert folder.will_make() == (1, 1, 1, 1, 1)
+
+
+def test_sweeps_and_nondeterminism_become_columns_axes_and_terms(tmp_path):
+    family = {**TINY["automata"][0], "family": "random_pfsa", "nondeterminism": [1, 2]}
+    folder = Folder(tmp_path, {**TINY, "automata": [family]})
+    folder.change(
+        data={"strings": [60, 120], "split": ["independent", "disjoint"]},
+        learners={"counts": {"order": [1, 3]}},
+    )
+    folder.snakemake()
+    rows = folder.rows("independent/results.csv")
+    assert (len(folder.rows()), len(rows)) == (48, 24)
+    assert {(row["learner"], row["order"]) for row in rows} == {
+        *[("counts", "1"), ("counts", "3"), ("oracle", "")]
+    }
+    assert all((row["entropy_exact"] == "True") == (row["nondeterminism"] == "1") for row in rows)
+    assert "estimated by sampling" in folder.page()
+    terms = {(row["learner"], row["term"]) for row in folder.rows("independent/regression.csv")}
+    assert {("counts", "order"), ("counts", "strings"), ("oracle", "nondeterminism")} <= terms
+    assert ("oracle", "order") not in terms
+    for name in ("strings", "order", "split", "nondeterminism"):
+        assert (tmp_path / f"results/tiny/figures/sweep_{name}.pdf").exists()
+
+    # Models that differ only in data size are scored on the same strings.
+    small, large = (r for r in rows if (r["automaton"], r["order"]) == (rows[0]["automaton"], "1"))
+    with (
+        h5py.File(tmp_path / "results" / small["dataset_path"]) as first,
+        h5py.File(tmp_path / "results" / large["dataset_path"]) as second,
+    ):
+        assert (len(first["train/cut"]), len(second["train/cut"])) == (40, 100)
+        assert list(first["test/symbols"]) == list(second["test/symbols"])
+    kl_files = ((tmp_path / "results" / row["kl_path"]).read_text() for row in (small, large))
+    assert len({re.search(r'"tokens_by_position": \[.*?\]', text)[0] for text in kl_files}) == 1
+
+
+@pytest.mark.skipif(not Path(sys.executable).with_name("fslm").exists(), reason="not installed")
+def test_the_tutorial_runs_and_editing_its_plugin_reruns_that_learner_alone(tmp_path):
+    text = (ROOT / "docs/tutorial.md").read_text()
+    script = [f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH"]
+    for name, kind, body in re.findall(r"(?s)(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", text):
+        if kind == "sh":
+            script.append(body)
+        elif name:
+            script.append(f"cat > {name} <<'END'\n{body}END")
+    command = ["bash", "-ec", "\n".join(script)]
+    finished(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True), ok=True)
+    results = tmp_path / "my-study/results/mine"
+    assert "gru" in (results / "results.csv").read_text()
+    assert (results / "figures/sweep_strings.png").exists()
+    folder = Folder(tmp_path / "unused")
+    folder.path = tmp_path / "my-study"
+    with (folder.path / "gru.py").open("a") as file:
+        file.write("# edited\n")
+    assert folder.will_make() == (0, 0, 3, 3, 1)
