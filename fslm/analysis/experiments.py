@@ -46,7 +46,7 @@ def _error_curves(axes: Axes, table: pd.DataFrame, x: str) -> None:
 
 def _finish_curves(figure: Figure, table: pd.DataFrame) -> Figure:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    note = f"Median of {table['replicates'].min()} replicates; errors over {_HIGHEST:g} drawn at it"
+    note = f"Median of {table['replicates'].min()} replicates; errors are capped at {_HIGHEST:g}"
     figure.legend(handles, labels, loc="outside lower center", ncols=4, title=note)
     return figure
 

@@ -17,21 +17,26 @@ class Group(NamedTuple):
 
 def real_array(values: Any, what: str) -> np.ndarray:
     """A float64 copy, of finite numbers only."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise FslmError(f"{what} is ragged: its vectors must all have one size") from None
-    if array.dtype.kind not in "biuf":
-        raise FslmError(f"{what} must hold real numbers only")
+    array = _numbers(values, what)
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
         raise FslmError(f"{what} holds NaN or infinity, at index {place}; remove or replace it")
     return array.astype(np.float64)
 
 
+def _numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise FslmError(f"{what} is ragged: its vectors must all have one size") from None
+    if array.dtype.kind not in "biuf":
+        raise FslmError(f"{what} must hold real numbers only")
+    return array
+
+
 def by_length(sequences: Iterable[Any], dimension: int | None = None) -> dict[int, Group]:
     """Each sequence is [length, dimension]. The dimension defaults to the first one seen."""
-    arrays = [real_array(sequence, f"sequence {n}") for n, sequence in enumerate(sequences)]
+    arrays = [_numbers(sequence, f"sequence {n}") for n, sequence in enumerate(sequences)]
     members: dict[int, list[int]] = {}
     for index, array in enumerate(arrays):
         if array.ndim != 2 and array.shape != (0,):
@@ -47,12 +52,12 @@ def by_length(sequences: Iterable[Any], dimension: int | None = None) -> dict[in
                     f"not {dimension or '1 or more'}"
                 )
         members.setdefault(len(array), []).append(index)
-    return {
-        length: Group(
-            np.array(indices),
-            np.array([arrays[index] for index in indices])
-            if length
-            else np.zeros((len(indices), 0, dimension or 0)),
-        )
-        for length, indices in sorted(members.items())
-    }
+    groups = {}
+    for length, indices in sorted(members.items()):
+        inputs = np.zeros((len(indices), length, dimension or 0))
+        if length:
+            inputs[:] = [arrays[index] for index in indices]
+        for row in np.flatnonzero(~np.isfinite(inputs).all(axis=(1, 2)))[:1]:
+            real_array(inputs[row], f"sequence {indices[row]}")
+        groups[length] = Group(np.array(indices), inputs)
+    return groups

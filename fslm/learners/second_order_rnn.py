@@ -37,4 +37,4 @@ class SecondOrderRNNLearner(NeuralLearner):
         start = (
             3 + Spectral(refine=False).seconds(strings, tokens) if self.init == "spectral" else 0
         )
-        return start + steps * (1.5e-4 + 2e-9 * self.batch_size * self.states**2)
+        return start + steps * (2.5e-4 + 2e-9 * self.batch_size * self.states**2)

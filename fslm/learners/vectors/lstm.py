@@ -9,12 +9,15 @@ from torch import nn
 from fslm.learners.vectors.refinement import Examples
 
 _WIDTH, _BATCH_SIZE, _LEARNING_RATE = 20, 128, 0.02
+_EPOCHS, _FEWEST_STEPS = 25, 200
 
 
 def fit_lstm(
-    groups: Sequence[Examples], steps: int, seed: int
+    groups: Sequence[Examples], most_steps: int, seed: int
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Adam on the squared error, one length after another, with a rate that falls to zero."""
+    examples = sum(len(group.inputs) for group in groups)
+    steps = min(most_steps, max(_FEWEST_STEPS, _EPOCHS * examples // _BATCH_SIZE))
     scale = float(np.concatenate([group.outputs for group in groups]).std()) or 1.0
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

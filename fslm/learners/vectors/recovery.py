@@ -28,7 +28,7 @@ class Measurements:
             rows = slice(start, start + _CHUNK_ROWS)
             system = np.vstack([system, np.hstack([_kronecker(inputs[rows]), outputs[rows]])])
             if len(system) > unknowns:
-                system = np.linalg.qr(system, mode="r")[:unknowns]
+                system = np.asarray(np.linalg.qr(system, mode="r"))[:unknowns]
         left, values, axes = np.linalg.svd(system[:, :unknowns], full_matrices=False)
         kept = values > 1e-14 * values[0]
         self.values, self.axes = values[kept, None], axes[kept]

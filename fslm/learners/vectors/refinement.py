@@ -74,8 +74,9 @@ def refine(
     scale = np.repeat([np.sqrt(unit) / balance, 1, np.sqrt(unit) * balance], counts)
 
     def automaton_at(point: np.ndarray) -> WeightedAutomaton:
-        pieces = np.split(point * scale, np.cumsum(counts)[:-1])
-        return WeightedAutomaton(*(p.reshape(a.shape) for p, a in zip(pieces, arrays, strict=True)))
+        initial, transitions, final = np.split(point * scale, np.cumsum(counts)[:-1])
+        shape = start.transitions.shape
+        return WeightedAutomaton(initial, transitions.reshape(shape), final.reshape(shape[0], -1))
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         error, slope = error_and_gradient(automaton_at(point), train)

@@ -62,11 +62,8 @@ def _replicate(recipe: Mapping[str, Any], replicate: int) -> Iterator[Row]:
     ]
     for rank in recipe["ranks"]:
         for method, model in spectral_models(groups, rank):
-            yield {
-                "rank": rank,
-                "method": method,
-                "relative_mse": relative_mse(model.predict, test),
-            }
+            error = relative_mse(model.predict, test)
+            yield {"rank": rank, "states": model.states, "method": method, "relative_mse": error}
     lstm = fit_lstm(groups, recipe["lstm_steps"], int(generator.integers(2**32)))
     yield {"rank": None, "method": "lstm", "relative_mse": relative_mse(lstm, test)}
 
@@ -74,4 +71,7 @@ def _replicate(recipe: Mapping[str, Any], replicate: int) -> Iterator[Row]:
 def table(rows: "pd.DataFrame") -> "pd.DataFrame":
     from fslm.workflow.experiments.synthetic import over_replicates
 
-    return over_replicates(rows.astype({"rank": "Int64"}), ["noise", "rank", "method", "examples"])
+    keys = ["noise", "rank", "method", "examples"]
+    rows = rows.astype({"rank": "Int64", "states": "Int64"})
+    fewest = rows.groupby(keys, dropna=False)["states"].min()
+    return over_replicates(rows, keys).assign(fewest_states=fewest.array)

@@ -25,13 +25,13 @@ class Random2RNN(Settings):
     outputs: int = Field(2, ge=1, le=100)
     weight_sd: float = Field(0.2, ge=1e-3, le=10)
     basis_length: int = Field(2, ge=1, le=10)
-    examples: Sizes = [20, 60, 120, 200, 1000, 5000, 20000]  # of each length
-    noise: Noise = [0.0, 0.1, 1.0]
-    ranks: Sizes = [5, 6]
+    examples: Sizes = Field([20, 120, 200, 1000, 5000, 20000])  # of each length
+    noise: Noise = Field([0.0, 0.1, 1.0])
+    ranks: Sizes = Field([5, 6])
     test_length: int = Field(6, ge=1, le=50)
     test_examples: int = Field(1000, ge=1, le=100_000)
     replicates: int = Field(3, ge=1, le=1000)
-    lstm_steps: int = Field(600, ge=1)
+    lstm_steps: int = Field(2500, ge=1)  # at most
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -45,11 +45,11 @@ class Random2RNN(Settings):
 
 class Addition(Settings):
     examples: int = Field(1000, ge=1, le=_EXAMPLES)  # of each length
-    noise: Noise = [0.0, 0.1, 1.0]
-    test_lengths: Sizes = [2, 5, 10, 20, 50, 100]
+    noise: Noise = Field([0.0, 0.1, 1.0])
+    test_lengths: Sizes = Field([2, 5, 10, 20, 50, 100])
     test_examples: int = Field(1000, ge=1, le=10_000)
     replicates: int = Field(3, ge=1, le=1000)
-    lstm_steps: int = Field(600, ge=1)
+    lstm_steps: int = Field(2500, ge=1)  # at most
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -61,7 +61,7 @@ class Wind(Settings):
     path: str | None = None
     column: str = "Wspd (m/s)"
     window: int = Field(6, ge=1, le=200)
-    horizons: Sizes = [1, 3, 6]
+    horizons: Sizes = Field([1, 3, 6])
     test_fraction: float = Field(0.2, gt=0, lt=1)
 
 
