@@ -19,6 +19,7 @@ _STATES = (1, 2, 3, 4, 6)
 _RIDGES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1)  # per example
 _LONGEST_BASIS = 3
 _FEWEST_WINDOWS, _MOST_WINDOWS = 30, 20_000
+_WINDOWS_PER_WEIGHT = 15
 _BLOCKS, _STEPS = 40, 200
 # Inputs well under one make the ridge bear hardest on products of many of them.
 _INPUT_SCALE = 0.5
@@ -150,7 +151,9 @@ def _models(train: np.ndarray, window: int, horizon: int) -> Iterator[_Model]:
         return coding.examples(_windows(train, places, length, horizon), train[places], horizon)
 
     codings = [_Coding(train, changes) for changes in (False, True) if window > changes]
-    for states, coding in product([n for n in _STATES if n <= 2**basis], codings):
+    # The Hankel matrix has 2^basis rows, and n states have some 2n² weights to learn.
+    affordable = max(2, int((len(fitting) / (2 * _WINDOWS_PER_WEIGHT)) ** 0.5))
+    for states, coding in product([n for n in _STATES if n <= min(affordable, 2**basis)], codings):
         lengths = (basis, 2 * basis, 2 * basis + 1)
         data = [Measurements(*examples(coding, fitting, n + coding.changes)) for n in lengths]
         starts = {}
