@@ -1,4 +1,41 @@
-name: quick
+# The quick study: the paper's experiment on 23 automata, in about three minutes on two cores.
+# Change anything and run again; only what depends on the change is made again.
+# An omitted key takes the paper's value. docs/config.md lists every key.
+
+name: quick # the report goes to results/quick/
+seed: 0
+results: results # all studies that name this folder share its store
+
 automata:
-  - {family: random_dpfsa, states: [2, 4], symbols: [2, 4], ranks: all, replicates: 1}
-data: {strings: 600, test_strings: 100}
+  - family: random_dpfsa
+    states: [2, 4, 8]
+    symbols: [2, 4, 8]
+    ranks: all # every power of two up to min(states, symbols); or a list
+    replicates: 1
+  # - {family: file, path: my-language.yaml}
+
+data:
+  strings: 4000 # training and test strings together; the paper has 20000
+  test_strings: 400
+  max_length: 128 # longer strings are cut
+  split: independent # or disjoint, the paper's, which shares no string but biases the KL
+
+# The output size D. One is drawn for each automaton, the same for every learner.
+hidden_sizes: [2, 4, 8, 16, 32, 64]
+
+# Name each learner as you like. A list sweeps a setting: learning_rate: [0.001, 0.01].
+learners:
+  lstm: {kind: lstm, epochs: 2, learning_rate: 0.001, batch_size: 32}
+  transformer: {kind: transformer, epochs: 3}
+  # spectral: {kind: spectral}
+  # oracle: {kind: oracle} # knows the arcs and only counts: what the sample size costs
+  # uniform: {kind: uniform} # learns nothing
+
+evaluation:
+  strings: 600 # fresh strings that each KL is measured on
+
+# How the work is done. Changing these makes nothing again.
+execution:
+  device: auto # or cpu, cuda
+  backend: auto # or compiled, torch, stacked, reference
+  chunk_size: auto # or the number of files that one job makes

@@ -1,11 +1,3 @@
-# A report that no longer matches the config takes this run's receipt as an input,
-# and so is made again.
-rule start:
-    output:
-        touch(wiring.started),
-    localrule: True
-
-
 rule report:
     input:
         wiring.report_inputs,

@@ -69,7 +69,8 @@ def _picture(automaton: Automaton) -> Figure:
     centres, reach = ring * outward, 1.35
     low, high = (f(centres.real) + 1j * f(centres.imag) for f in (np.min, np.max))
     low, high = low - reach * (1 + 1j), high + reach * (1 + 1j)
-    figure = Figure(figsize=((high - low).real, (high - low).imag), layout="none")
+    figure = Figure(figsize=((high - low).real, (high - low).imag))
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low.real, high.real), ylim=(low.imag, high.imag))
     axes.set_axis_off()
 

@@ -26,7 +26,7 @@ def _unexplained(column: np.ndarray, others: np.ndarray) -> float:
 
 
 def _design(predictors: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, float], dict[str, str]]:
-    """Independent z-scored columns; the VIF of each term that can be estimated; why not the rest."""
+    """Independent z-scored columns, the VIF of each estimable term, and why others are not."""
     spread = predictors.std(ddof=0)
     varies = spread > 1e-12 * predictors.abs().max()
     notes = dict.fromkeys(predictors.columns[~varies], "it does not vary")

@@ -53,7 +53,14 @@ class Results:
         return [a for a in self.axes if self.numeric(a) and a not in ("seed", "hidden_size")]
 
     def for_csv(self) -> pd.DataFrame:
-        return self.table.drop(columns=list(CURVES))
+        table = self.table.drop(columns=list(CURVES))
+        # A blank would otherwise turn a column of whole numbers into 1.0, 2.0.
+        for name in ("rank", "minimal_states", "least_hidden_size", *self.sweeps):
+            if self.numeric(name) and all(
+                n % 1 == 0 and abs(n) < 2**53 for n in table[name].dropna()
+            ):
+                table[name] = table[name].astype("Int64")
+        return table
 
 
 def sweep_column(setting: str, taken: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ A belief is kept as logarithms. Rescaling alone would lose a path that is 1e-400
 less likely than another, though it may be the only one that the next symbol allows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,45 +26,56 @@ class _Belief(NamedTuple):
     log_weight: np.ndarray
 
 
-def next_log_probs(
-    initial: np.ndarray, arcs: Sequence[np.ndarray], emissions: np.ndarray, strings: Strings
-) -> np.ndarray:
-    source, symbol, target, weight = arcs
-    states, outcomes = emissions.shape
-    moves = sparse.csr_array(
-        (weight, (symbol * states + source, target)), shape=(outcomes * states, states)
-    )
-    emit = sparse.csr_array(emissions)
-    starts = np.flatnonzero(initial)
-    result = np.full((len(strings.targets), outcomes), -np.inf)
+def _beliefs(
+    initial: np.ndarray, moves: Sequence[np.ndarray], strings: Strings
+) -> Iterator[tuple[np.ndarray, _Belief, np.ndarray]]:
+    """Step by step: some tokens, the belief before each, and each one's log-probability."""
+    source, symbol, target, weight = moves
+    states, starts = len(initial), np.flatnonzero(initial)
+    shape = ((len(strings.alphabet) + 1) * states, states)
+    matrix = sparse.csr_array((weight, (symbol * states + source, target)), shape=shape)
     block = max(1, _BELIEF_ENTRIES // states)
     for first in range(0, len(strings), block):
         indices = np.arange(first, min(first + block, len(strings)))
         part = strings.take(indices)
         places = spans(strings.token_offsets[indices], part.token_counts)
-        rows = np.repeat(np.arange(len(part)), len(starts))
-        columns = np.tile(starts, len(part))
+        rows, columns = np.repeat(np.arange(len(part)), len(starts)), np.tile(starts, len(part))
         belief = _Belief(rows, columns, np.log(initial[columns]))
         for _, tokens in part.steps():
             kept = np.searchsorted(belief.row, len(tokens))
-            belief = _normalized(_Belief(*(field[:kept] for field in belief)), len(tokens))
-            following = _product(belief, len(tokens), emit)
-            result[places[tokens[following.row]], following.column] = following.log_weight
-            columns = part.targets[tokens][belief.row].astype(np.int64) * states + belief.column
-            belief = _product(belief._replace(column=columns), len(tokens), moves)
+            before = _Belief(*(field[:kept] for field in belief))
+            columns = part.targets[tokens][before.row].astype(np.int64) * states + before.column
+            after = _product(before._replace(column=columns), len(tokens), matrix)
+            totals = _log_totals(after, len(tokens))
+            belief = after._replace(log_weight=after.log_weight - totals[after.row])
+            yield places[tokens], before, totals
+
+
+def target_log_probs(
+    initial: np.ndarray, moves: Sequence[np.ndarray], strings: Strings
+) -> np.ndarray:
+    result = np.empty(len(strings.targets))
+    for tokens, _, log_probs in _beliefs(initial, moves, strings):
+        result[tokens] = log_probs
     return result
 
 
-def _row_maxima(belief: _Belief, rows: int) -> np.ndarray:
+def next_log_probs(
+    initial: np.ndarray, moves: Sequence[np.ndarray], emissions: np.ndarray, strings: Strings
+) -> np.ndarray:
+    emit = sparse.csr_array(emissions)
+    result = np.full((len(strings.targets), emissions.shape[1]), -np.inf)
+    for tokens, belief, _ in _beliefs(initial, moves, strings):
+        following = _product(belief, len(tokens), emit)
+        result[tokens[following.row], following.column] = following.log_weight
+    return result
+
+
+def _log_totals(belief: _Belief, rows: int) -> np.ndarray:
     maxima = np.full(rows, -np.inf)
     np.maximum.at(maxima, belief.row, belief.log_weight)
-    return maxima
-
-
-def _normalized(belief: _Belief, rows: int) -> _Belief:
-    shifted = belief.log_weight - _row_maxima(belief, rows)[belief.row]
-    totals = np.bincount(belief.row, np.exp(shifted), rows)
-    return belief._replace(log_weight=shifted - np.log(totals[belief.row]))
+    sums = np.bincount(belief.row, np.exp(belief.log_weight - maxima[belief.row]), rows)
+    return maxima + np.log(np.maximum(sums, 1))  # an empty row stays at -inf
 
 
 def _product(belief: _Belief, rows: int, matrix: sparse.csr_array) -> _Belief:

@@ -48,7 +48,7 @@ class LanguageModel(ABC):
         limits.check("the number of strings", count, limits.STRINGS)
         generator = np.random.default_rng(seed)
         alive, prefixes = np.arange(count), np.zeros((count, 0), np.int32)
-        steps = []
+        steps: list[tuple[np.ndarray, np.ndarray]] = []
         while len(alive) and len(steps) < (max_length or _SAMPLE_LENGTH):
             cumulative = np.exp(self._after(prefixes)).cumsum(axis=1)
             draws = generator.random(len(alive)) * cumulative[:, -1]
@@ -77,7 +77,7 @@ def strings_from_steps(
     steps: Sequence[tuple[np.ndarray, np.ndarray]],
     cut: np.ndarray,
 ) -> Strings:
-    """Gather strings drawn side by side. A step holds the strings still going, and their symbols."""
+    """Gather strings drawn side by side. A step holds those still going, and their symbols."""
     lengths = np.zeros(count, np.int64)
     for owners, _ in steps:
         lengths[owners] += 1

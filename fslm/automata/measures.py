@@ -90,8 +90,9 @@ def entropy(automaton: Automaton) -> Estimate:
         per_state = special.entr(automaton.emissions).sum(axis=1)
         return Estimate(float(visits(automaton) @ per_state), 0.0, True)
     # Less for a large automaton, whose strings are dear to score; the error says what it cost.
-    work = (expected_length(automaton) + 1) * len(automaton.arcs.weight)
-    count = int(np.clip(2e9 / max(work, 1), 100, _ENTROPY_STRINGS))
+    per_token = len(automaton.arcs.weight) / max(1, len(automaton.alphabet))
+    work = (expected_length(automaton) + 1) * max(1, per_token)
+    count = int(np.clip(1e8 / work, 30, _ENTROPY_STRINGS))
     return Estimate.mean_of(-automaton.log_probs(automaton.sample(count)))
 
 

@@ -40,7 +40,8 @@ def _classes(automaton: Automaton) -> np.ndarray:
     unsettled = reachable
     while len(unsettled):
         parts: dict[int, dict[bytes, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for state, row in zip(unsettled, classes[automaton.successors[unsettled]], strict=True):
+        rows = classes[automaton.successors[unsettled]]
+        for state, row in zip(unsettled.tolist(), rows, strict=True):
             parts[classes[state]][row.tobytes()].append(state)
         moved: list[int] = []
         for old, by_successors in parts.items():

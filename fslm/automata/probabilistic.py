@@ -153,6 +153,13 @@ class Automaton(LanguageModel):
         return bool(np.count_nonzero(self.initial) == 1 and np.diff(pairs).all())
 
     @cached_property
+    def moves(self) -> Arcs:
+        """The arcs, then each final weight as an arc on EOS from its state to itself."""
+        ends = np.flatnonzero(self.final)
+        stops = (ends, np.full(len(ends), len(self.alphabet)), ends, self.final[ends])
+        return Arcs(*map(np.concatenate, zip(self.arcs, stops, strict=True)))
+
+    @cached_property
     def emissions(self) -> np.ndarray:
         """[states, symbols + 1]: each state's next-symbol distribution, EOS last."""
         table = np.zeros((self.states, len(self.alphabet) + 1))
@@ -188,22 +195,20 @@ class Automaton(LanguageModel):
             return self.log_emissions[self.states_before(strings)]
         from fslm.automata.forward import next_log_probs  # it imports scipy; planning must not
 
-        return next_log_probs(self.initial, self.arcs, self.emissions, strings)
+        return next_log_probs(self.initial, self.moves, self.emissions, strings)
 
     def _target_log_probs(self, strings: Strings) -> np.ndarray:
         if self.deterministic:
             return self.log_emissions[self.states_before(strings), strings.targets]
-        return super()._target_log_probs(strings)
+        from fslm.automata.forward import target_log_probs
+
+        return target_log_probs(self.initial, self.moves, strings)
 
     def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
         """Draw strings, all at once; with `max_length`, cut them at that many tokens."""
         limits.check("the number of strings", count, limits.STRINGS)
         generator = np.random.default_rng(seed)
-        # Stopping is one more move of its state, with the target -1.
-        stopping = np.flatnonzero(self.final)
-        none = np.full(len(stopping), -1)
-        stops = (stopping, none, none, self.final[stopping])
-        moves = Arcs(*map(np.concatenate, zip(self.arcs, stops, strict=True)))
+        moves = self.moves
         order = np.argsort(moves.source, kind="stable")
         symbol, target = moves.symbol[order].astype(np.int32), moves.target[order]
         edges = np.concatenate([[0], np.cumsum(moves.weight[order])])
@@ -217,7 +222,7 @@ class Automaton(LanguageModel):
         while len(alive) and len(steps) != max_length:
             points = low[state] + generator.random(len(alive)) * width[state]
             move = np.minimum(np.searchsorted(edges, points, side="right") - 1, last[state])
-            going = target[move] >= 0
+            going = symbol[move] < len(self.alphabet)
             alive, move = alive[going], move[going]
             state = target[move]
             steps.append((alive, symbol[move]))

@@ -16,7 +16,8 @@ def exact_kl(p: Automaton, q: Automaton, max_length: int | None = None) -> float
     start = int(p.initial.argmax()) * q.states + int(q.initial.argmax())
     # Pairs of states, numbered as they are found, level by level.
     number, frontier = {start: 0}, [start]
-    costs, finals, sources, targets, weights = [], [], [], [], []
+    costs: list[np.ndarray] = []
+    finals, sources, targets, weights = [], [], [], []
     while frontier and len(costs) != max_length:
         if len(number) * len(columns) > limits.ARCS:
             return None

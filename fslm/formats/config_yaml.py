@@ -19,7 +19,9 @@ class _Loader(yaml.SafeLoader):
             if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
                 continue
             if key.value in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value} is given twice", key.start_mark)
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value} is given twice", key.start_mark
+                )
             seen.add(key.value)
         self.flatten_mapping(node)
         for key, _ in node.value:

@@ -48,7 +48,9 @@ class CustomModel(LearnedModel):
         for number, length in enumerate(probe.lengths.tolist()):
             kept, first = length // 2, probe.token_offsets[number]
             symbols = probe.symbols[probe.offsets[number] :][:kept]
-            prefix = Strings(self.alphabet, symbols, offsets_of(np.array([kept])), np.array([False]))
+            prefix = Strings(
+                self.alphabet, symbols, offsets_of(np.array([kept])), np.array([False])
+            )
             alone = self.next_log_probs(prefix)
             with self.learner.blamed():
                 if not np.allclose(alone, whole[first : first + kept + 1], rtol=1e-4, atol=1e-4):
@@ -56,9 +58,9 @@ class CustomModel(LearnedModel):
 
 
 class CustomLearner(PluginSettings):
-    """`Class(**options)` has `fit(strings, seed) -> weights` and `next_log_probs(weights, strings)`.
+    """`Class(**options)` has `fit(strings, seed)` and `next_log_probs(weights, strings)`.
 
-    All that it learns is in `weights`, a dict of arrays, so a checkpoint needs no pickle.
+    `fit` gives the weights as a dict of arrays, so a checkpoint needs no pickle.
     """
 
     kind: Literal["custom"] = "custom"

@@ -66,7 +66,9 @@ class NGramModel(LearnedModel):
         histories = _older_tokens(strings)
         for level, strength, older in zip(self.levels, self.strengths, histories, strict=False):
             context = _find(level.contexts, context * vocabulary + older)
-            first, end = np.searchsorted(level.events, np.stack([context, context + 1]) * vocabulary)
+            first, end = np.searchsorted(
+                level.events, np.stack([context, context + 1]) * vocabulary
+            )
             rows, events = np.repeat(np.arange(len(table)), end - first), spans(first, end - first)
             table *= strength
             table[rows, level.events[events] % vocabulary] += level.counts[events]

@@ -1,4 +1,4 @@
-"""A yardstick that knows the automaton's arcs but not their weights: the cost of a finite sample."""
+"""A yardstick that knows the automaton's arcs and counts the rest: the cost of a finite sample."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -35,10 +35,8 @@ def _observed_counts(automaton: Automaton, strings: Strings) -> _Counts:
 
 
 def _expected_counts(automaton: Automaton, strings: Strings) -> _Counts:
-    """Forward-backward. Stopping is an arc on EOS from a state to itself."""
-    states, arcs, every = automaton.states, automaton.arcs, np.arange(automaton.states)
-    stops = (every, np.full(states, len(automaton.alphabet)), every, automaton.final)
-    moves = Arcs(*map(np.concatenate, zip(arcs, stops, strict=True)))
+    """Forward-backward."""
+    states, arcs, moves = automaton.states, automaton.arcs, automaton.moves
     by_symbol, sizes = np.argsort(moves.symbol, kind="stable"), np.bincount(moves.symbol)
     first = offsets_of(sizes)
     initial, used = np.zeros(states), np.zeros(len(moves.weight))
@@ -52,7 +50,7 @@ def _expected_counts(automaton: Automaton, strings: Strings) -> _Counts:
             origin, goal = row * states + moves.source[move], row * states + moves.target[move]
             flow = belief[origin] * moves.weight[move]
             flow /= np.maximum(np.bincount(row, flow), 1e-300)[row]
-            belief = np.bincount(goal, flow, len(tokens) * states)
+            belief = np.bincount(goal, flow, len(tokens) * states).astype(np.float64)
             steps.append((move, origin, goal, flow, belief))
         posterior = np.zeros(0)
         for move, origin, goal, flow, belief in reversed(steps):
@@ -60,9 +58,11 @@ def _expected_counts(automaton: Automaton, strings: Strings) -> _Counts:
             posterior = np.concatenate([posterior, belief[len(posterior) :]])
             taken = flow / np.maximum(belief[goal], 1e-300) * posterior[goal]
             used += np.bincount(move, taken, len(used))
-            posterior = np.bincount(origin, taken, len(belief))
+            posterior = np.bincount(origin, taken, len(belief)).astype(np.float64)
         initial += posterior.reshape(-1, states).sum(axis=0)
-    return initial, used[len(arcs.weight) :], used[: len(arcs.weight)]
+    final = np.zeros(states)
+    final[automaton.final > 0] = used[len(arcs.weight) :]
+    return initial, final, used[: len(arcs.weight)]
 
 
 class Oracle(Learner):
@@ -78,7 +78,9 @@ class Oracle(Learner):
     def fit_knowing(self, automaton: Automaton, strings: Strings, seed: int) -> LearnedModel:
         check_trainable(strings)
         if automaton.deterministic:
-            return OracleModel(self, self._weighted(automaton, _observed_counts(automaton, strings)))
+            return OracleModel(
+                self, self._weighted(automaton, _observed_counts(automaton, strings))
+            )
         sizes = (automaton.states, automaton.states, len(automaton.arcs.weight))
         # Slightly uneven, or states that look alike would stay alike.
         initial, final, arcs = (np.random.default_rng(seed).random(size) * 0.1 for size in sizes)

@@ -57,7 +57,9 @@ class PluginSettings(Learner):
                 "runs code; name the plug-in's file with --code (in Python, code=)"
             )
         if source.sha256 != self.source_sha256:
-            raise FslmError(f"{source.path} is not the version of the code that it was planned with")
+            raise FslmError(
+                f"{source.path} is not the version of the code that it was planned with"
+            )
         bound = self.model_copy()
         bound._source = source
         return bound

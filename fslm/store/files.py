@@ -54,7 +54,9 @@ def new_record(
 
 def encode_json(values: Mapping[str, Any], record: Mapping[str, Any]) -> bytes:
     whole = {"format_version": seal.FORMAT_VERSION, "seal": seal.BLANK, **values}
-    return seal.sealed(json.dumps({**whole, "provenance": record}, allow_nan=False).encode() + b"\n")
+    return seal.sealed(
+        json.dumps({**whole, "provenance": record}, allow_nan=False).encode() + b"\n"
+    )
 
 
 def _json_record(content: bytes) -> dict[str, Any]:

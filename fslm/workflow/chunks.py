@@ -50,7 +50,9 @@ def _balanced(tasks: Sequence[Task], count: int, most: float) -> list[list[Task]
 
 
 def _consecutive(tasks: Sequence[Task], count: int) -> list[list[Task]]:
-    return [list(tasks[len(tasks) * i // count : len(tasks) * (i + 1) // count]) for i in range(count)]
+    return [
+        list(tasks[len(tasks) * i // count : len(tasks) * (i + 1) // count]) for i in range(count)
+    ]
 
 
 def _by_cost(tasks: Sequence[Task], count: int) -> list[list[Task]]:

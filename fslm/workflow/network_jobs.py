@@ -34,7 +34,11 @@ def train_networks(worker: "Worker", tasks: list[Task]) -> None:
     waiting: list[tuple[Task, Training]] = []
     for task in filter(worker.is_due, tasks):
         with worker.attempt(task):
-            began, parents, learner = time.monotonic(), worker.parents(task), stages.learner_of(task)
+            began, parents, learner = (
+                time.monotonic(),
+                worker.parents(task),
+                stages.learner_of(task),
+            )
             assert isinstance(learner, NeuralLearner)
             strings = hdf5.decode_dataset(parents["dataset"].content).train
             training = Training(learner, strings, stages.training_seed(task))

@@ -66,7 +66,9 @@ class Run:
     def receipt(self, job: str) -> Path:
         return self.folder / f"{job}.done"
 
-    def note(self, job: str, task: Task, outcome: str, seconds: float = 0, message: str = "") -> None:
+    def note(
+        self, job: str, task: Task, outcome: str, seconds: float = 0, message: str = ""
+    ) -> None:
         log = self.log(job).name
         event = Event(time.time(), task.key, outcome, seconds, task.seconds, message, log)
         with (self.folder / f"{job}.events").open("a") as file:

@@ -115,7 +115,9 @@ def make_kl(task: Task, parents: Parents) -> bytes:
     libraries = (*_NUMERIC, "torch") if isinstance(model.learner, NeuralLearner) else _NUMERIC
     facts = {"backend": libraries[-1]} if "torch" in libraries else {}
     content = digest_of({"values": canonical(values)})
-    return encode_json(values, new_record(task.stage, task.recipe, parents, content, facts, libraries))
+    return encode_json(
+        values, new_record(task.stage, task.recipe, parents, content, facts, libraries)
+    )
 
 
 def make_trial(task: Task, parents: Parents) -> bytes:

@@ -71,7 +71,7 @@ def resolved(variants: list[Variant[Any]]) -> dict[str, Any]:
     """The settings with defaults filled in, as a config would give them."""
     dumps = [_flat(variant.settings.model_dump(mode="json")) for variant in variants]
     values = {}
-    for name in sorted(dumps[0], key=lambda name: name.startswith(_OPTION) and name or ""):
+    for name in sorted(dumps[0], key=lambda name: (name.startswith(_OPTION) and name) or ""):
         seen = sorted({canonical(d[name]): d[name] for d in dumps}.values(), key=_order)
         values[name] = seen if len(seen) > 1 or isinstance(seen[0], list) else seen[0]
     return _nested(values)

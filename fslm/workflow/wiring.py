@@ -54,7 +54,6 @@ class Wiring:
         self.results = Path(facts["results"])
         self.folder = self.results / facts["name"]
         self.experiment_names = NAMES
-        self.started = str(run.receipt("start"))
         self._training_environment = facts["training_environment"]
         self._environments = Path(workflow.basedir, "envs")
         if not self._environments.is_dir():
@@ -198,11 +197,12 @@ class _PlanningWiring(Wiring):
         print(self.progress.table(current), flush=True)
         if current:
             return []
+        self._force(self.folder / "report.html")
         if self._sizing.chunk_size == 1:
-            return [self.started, *self._missing(missing["evaluate"])]
+            return self._missing(missing["evaluate"])
         self.jobs |= chunks.pack(missing, self._sizing, self._may_use_gpu)
         last = (name for name in self.jobs if name.startswith("evaluate-"))
-        return [self.started, *(str(self.run.receipt(name)) for name in last)]
+        return [str(self.run.receipt(name)) for name in last]
 
     def experiment_inputs(self, wildcards: Any) -> list[str]:
         with _one_message():
@@ -211,7 +211,13 @@ class _PlanningWiring(Wiring):
         made_from = freshness.fingerprint(self._trials[wildcards.name])
         current = freshness.is_current(self.experiment_folder(wildcards.name), made_from)
         missing = self._missing(tasks)
-        return [] if current and not missing else [self.started, *missing]
+        if missing or not current:
+            self._force(self.experiment_folder(wildcards.name) / "table.csv")
+        return missing
+
+    def _force(self, output: Path) -> None:
+        """As --force does. Snakemake would take an old output for current, inputs missing or not."""
+        self.workflow.dag.forcefiles.add(str(output))
 
     def begin(self) -> None:
         """Called when jobs are about to run, and so never in a dry-run."""

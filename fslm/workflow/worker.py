@@ -3,6 +3,8 @@
 import errno
 import json
 import logging
+import os
+import platform
 import sys
 import time
 from collections.abc import Iterator
@@ -115,6 +117,9 @@ def main(folder: str, job: str) -> int:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
     logging.captureWarnings(True)
+    if slurm_job := os.environ.get("SLURM_JOB_ID"):
+        granted = os.environ.get("CUDA_VISIBLE_DEVICES", "none")
+        _log.info("SLURM job %s on %s; GPUs granted: %s", slurm_job, platform.node(), granted)
     try:
         return _do(run, job)
     except (FslmError, OSError) as error:

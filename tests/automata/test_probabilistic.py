@@ -41,6 +41,8 @@ def test_scores_equal_matrix_products(seed, degree, missing):
     strings = all_strings("ab", 5)
     expected = plain_probabilities(automaton, strings)
     np.testing.assert_allclose(np.exp(automaton.log_probs(strings)), expected, rtol=1e-10)
+    stepwise = LanguageModel._target_log_probs(automaton, batch := Strings.of(strings, "ab"))
+    np.testing.assert_allclose(np.exp(batch.sum_per_string(stepwise)), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(4))

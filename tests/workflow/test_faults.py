@@ -19,14 +19,17 @@ from tests.studies import TINY, TINY_NETWORKS, Folder, finished
 
 # It holds still before its second model, for as long as the file `hold` exists.
 HELD = """
-import glob, os, time
+import os, time
 import numpy as np
+
+fitted = []
 
 class Held:
     def fit(self, strings, seed):
-        while os.path.exists("hold") and glob.glob("results/store/checkpoints/*"):
+        while os.path.exists("hold") and fitted:
             open("holding", "w").close()
             time.sleep(0.05)
+        fitted.append(seed)
         return {"p": np.random.default_rng(seed).dirichlet(np.ones(len(strings.alphabet) + 1))}
 
     def next_log_probs(self, weights, strings):

@@ -109,7 +109,7 @@ def test_any_store_path_is_a_target(study):
 
 def test_one_job_for_each_file_gives_the_same_files(finished_study, tmp_path):
     folder = Folder(tmp_path, {**TINY, "execution": {"chunk_size": 1}})
-    assert "15 of 15 steps" in folder.snakemake().text  # 12 files, then start, report and all
+    assert "14 of 14 steps" in folder.snakemake().text  # 12 files, then report and all
     assert folder.contents() == finished_study.contents()
 
 

@@ -86,7 +86,10 @@ class RandomDPFSA(Family):
     def specs(self, seed: int) -> Iterator[Spec]:
         cells = [(cell, " ".join(f"{k}={v}" for k, v in cell.items())) for cell in self._cells()]
         spread = "" if self.logit_sd == 2 else f" logit_sd={self.logit_sd:g}"
-        for replicate, (cell, name) in product(range(self.replicates), cells):
+        # Not itertools.product, which would list the replicates before their limit is checked.
+        for replicate, (cell, name) in (
+            (r, cell) for r in range(self.replicates) for cell in cells
+        ):
             recipe = {"family": self.family, **cell, "replicate": replicate, "seed": seed}
             recipe["logit_sd"] = self.logit_sd
             group = f"{cell['states']}x{cell['symbols']}#{replicate}"

@@ -70,13 +70,18 @@ class CompiledStepper:
         self.library, self.learner, self.shape = library, training.learner, _shape(training)
         strings = training.strings
         # Private copies: what was checked cannot change afterwards.
-        self.inputs, self.targets = strings.inputs.astype(np.int32), strings.targets.astype(np.int32)
+        self.inputs, self.targets = (
+            strings.inputs.astype(np.int32),
+            strings.targets.astype(np.int32),
+        )
         self.offsets = strings.token_offsets.astype(np.int64)
         for tokens in (self.inputs, self.targets):
             if tokens.min() < 0 or tokens.max() >= training.vocabulary:
                 raise FslmError("a symbol is outside the network's vocabulary")
         counts = np.diff(self.offsets)
-        spans_fit = self.offsets[0] == 0 and self.offsets[-1] == len(self.inputs) == len(self.targets)
+        spans_fit = self.offsets[0] == 0 and self.offsets[-1] == len(self.inputs) == len(
+            self.targets
+        )
         if not (spans_fit and counts.min() >= 0 and counts.max() == self.shape.longest):
             raise FslmError("the strings' offsets do not match their tokens")
         self.keys = masks.step_keys(training.dropout_seed, training.steps).view(np.uint32)

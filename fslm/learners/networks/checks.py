@@ -49,7 +49,7 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
                 raise FslmError(
                     f"it looks ahead: its output up to position {seen} depends on later tokens"
                 )
-        if not training and differ(base[:1], run(torch.cat([tokens[:1], other[1:]]))[:1]):
+        if not training and differ(base[1], run(torch.stack([other[0], tokens[1], other[2]]))[1]):
             raise FslmError(
                 "its output for one string depends on the others in the batch; "
                 "is batch_first=True missing?"

@@ -62,7 +62,9 @@ class TransformerNetwork(nn.Module):
         logits = [self._within_context(tokens[:, : self.context])]
         # Past its context, the model sees the latest tokens alone.
         for stop in range(self.context + 1, tokens.shape[1] + 1):
-            logits.append(self._within_context(tokens[:, stop - self.context : stop])[:, -1:].clone())
+            logits.append(
+                self._within_context(tokens[:, stop - self.context : stop])[:, -1:].clone()
+            )
         return torch.cat(logits, dim=1)
 
     def _within_context(self, tokens: Tensor) -> Tensor:

@@ -1,0 +1,134 @@
+"""CPU training against the baseline, on one core: `make benchmark`.
+
+The baseline is the reference backend: float32 torch, on shuffled batches padded to their
+longest string. Both sides train on the datasets that the workflow makes here.
+"""
+
+import argparse
+import csv
+import ctypes
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import torch
+import yaml
+
+import fslm
+from benchmarks.common import operations, print_table, processor
+from fslm.formats import hdf5
+from fslm.learners.backends.compiled import CompiledStepper
+from fslm.learners.backends.loop import Training
+from fslm.learners.backends.reference import ReferenceStepper
+from fslm.learners.backends.unpadded import UnpaddedStepper
+from fslm.learners.kernels import library
+
+# The grid's diagonal: states, symbols and rank.
+CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]
+NAMES = {"lstm": "LSTM", "transformer": "Transformer"}
+STEP_TARGETS = {"lstm": 9, "transformer": 16}
+WORKFLOW_TARGETS = {"lstm": 6, "transformer": 12}
+# Steps of the baseline, which is too slow to run whole; its time is scaled up from these.
+BASELINE_STEPS = {"lstm": 60, "transformer": 15}
+
+
+def run_workflow(kind: str, folder: Path, strings: int) -> tuple[float, list[Training]]:
+    """The wall time of a whole study on one core, from start-up to the report."""
+    automata = [
+        {"family": "random_dpfsa", "states": q, "symbols": s, "ranks": r, "replicates": 1}
+        for q, s, r in CELLS
+    ]
+    data = {"strings": strings, "test_strings": strings // 10}
+    config = {"automata": automata, "data": data, "learners": {kind: {"kind": kind}}}
+    (folder / "config.yaml").write_text(yaml.safe_dump({**config, "execution": {"device": "cpu"}}))
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "fslm", "run", "--cores", "1"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    seconds = time.perf_counter() - began
+    trainings = []
+    with (folder / "results/study/results.csv").open() as file:
+        for row in csv.DictReader(file):
+            train = hdf5.decode_dataset(
+                (folder / "results" / row["dataset_path"]).read_bytes()
+            ).train
+            trainings.append(Training(fslm.learner(kind, hidden_size=row["hidden_size"]), train, 0))
+    return seconds, trainings
+
+
+def time_steps(training: Training, steps: int) -> Counter[str]:
+    """Mean seconds for a step. The backends take turns on the same batches, so noise hits all."""
+    steppers = {
+        "baseline": ReferenceStepper(training, training.start()),
+        "torch": UnpaddedStepper(training, training.start()),
+        "compiled": CompiledStepper(training, training.start(), library.runnable()[-1]),
+    }
+    schedule, totals, turn = training.batches(), Counter[str](), steps // 3
+    batches = [next(schedule) for _ in range(3 * turn + 1)]
+    for first in range(1, len(batches), turn):
+        for name, stepper in steppers.items():
+            stepper.step(batches[0], 1)  # warms the caches
+            began = time.perf_counter()
+            for number in range(first, first + turn):
+                stepper.step(batches[number], number + 1)
+            totals[name] += (time.perf_counter() - began) / (3 * turn)
+    for batch in batches[1:]:
+        totals["operations"] += operations(training.learner, training.strings.take(batch)) / (
+            3 * turn
+        )
+    return totals
+
+
+def peak_operations() -> float:
+    """The best of several short runs of multiply-adds on registers."""
+    loop = library.runnable()[-1].raw.fslm_peak_operations
+    loop.restype = ctypes.c_double
+    rates = []
+    for _ in range(10):
+        began = time.perf_counter()
+        done = loop(ctypes.c_int64(20_000_000), (ctypes.c_float * 2)(0.5, 1))
+        rates.append(done / (time.perf_counter() - began))
+    return max(rates)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--strings", type=int, default=20_000)
+    strings = parser.parse_args().strings
+    if not library.runnable():
+        sys.exit("The kernels are not built; install with a C compiler.")
+    torch.set_num_threads(1)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    peak = peak_operations()
+    print(f"{processor()}, {library.runnable()[-1].name} kernels, torch {torch.__version__}")
+    print(f"Measured peak of one core: {peak / 1e9:.0f} GFLOP/s\n", flush=True)
+    ratios, details = [], []
+    for kind, name in NAMES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            wall, trainings = run_workflow(kind, Path(folder), strings)
+        step, whole = Counter[str](), 0.0
+        for training in trainings:
+            timed = time_steps(training, BASELINE_STEPS[kind])
+            step.update({key: value / len(trainings) for key, value in timed.items()})
+            whole += timed["baseline"] * training.steps
+        times = (f"{1e3 * step[key]:.1f} ms" for key in ("baseline", "compiled"))
+        gain, rate = step["baseline"] / step["compiled"], step["operations"] / step["compiled"]
+        ratios.append([f"{name} training step", *times, f"{gain:.1f}×", f"{STEP_TARGETS[kind]}×"])
+        overall = [f"{whole:.0f} s", f"{wall:.0f} s", f"{whole / wall:.1f}×"]
+        ratios.append([f"{name} study, whole workflow", *overall, f"{WORKFLOW_TARGETS[kind]}×"])
+        fallback, ceiling = step["baseline"] / step["torch"], gain * peak / rate
+        speeds = [f"{rate / 1e9:.0f}", f"{rate / peak:.0%}", f"{ceiling:.1f}×", f"{fallback:.1f}×"]
+        details.append([name, *speeds])
+    print_table(["", "Baseline", "fslm", "Ratio", "Target"], ratios)
+    print_table(["Step", "GFLOP/s", "Share of peak", "Ratio at peak", "Backend `torch`"], details)
+    largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(f"Largest worker: {largest / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
