@@ -12,6 +12,11 @@ _SNAKEFILE = """import fslm
 
 
 include: fslm.snakefile()
+
+
+rule study:
+    input:
+        rules.all.input,
 """
 
 

@@ -216,7 +216,7 @@ class _PlanningWiring(Wiring):
         return missing
 
     def _force(self, output: Path) -> None:
-        """As --force does. Snakemake would take an old output for current, inputs missing or not."""
+        """As --force does. Snakemake takes an old output as current, whatever it lacks."""
         self.workflow.dag.forcefiles.add(str(output))
 
     def begin(self) -> None:
