@@ -7,6 +7,7 @@ from scipy import sparse, special
 from scipy.sparse import linalg
 
 from fslm.automata.probabilistic import Automaton
+from fslm.automata.visits import visits_within
 
 _DENSE_STATES = 1_500
 _ENTROPY_STRINGS = 2_000
@@ -48,18 +49,6 @@ def solve_visits(
     if not abs(system @ entries - initial).sum() <= 1e-13 * entries.sum():
         entries = linalg.spsolve(system, initial)
     return np.maximum(entries, 0) / leaving
-
-
-def visits_within(
-    steps: int, initial: np.ndarray, source: np.ndarray, target: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
-    counts, current = np.zeros(len(initial)), initial
-    for _ in range(steps):
-        counts += current
-        current = np.bincount(target, current[source] * weight, len(counts))
-        if current.sum() < 1e-18:
-            break
-    return counts
 
 
 def visits(automaton: Automaton, max_length: int | None = None) -> np.ndarray:

@@ -85,7 +85,8 @@ def sample(
     count: Annotated[int, typer.Option("--count", "-n", min=0)] = 10,
     seed: Seed = 0,
     max_length: Annotated[
-        int | None, typer.Option(min=1, help="Cut here; by default only a checkpoint's, at 1000.")
+        int | None,
+        typer.Option(min=1, help="Cut here. A checkpoint's default is its study's, or 1000."),
     ] = None,
     format: Format = None,
     symbols: SymbolTable = None,

@@ -3,9 +3,10 @@
 import numpy as np
 
 from fslm import limits
-from fslm.automata.measures import solve_visits, visits_within
+from fslm.automata.measures import solve_visits
 from fslm.automata.minimise import minimise
 from fslm.automata.probabilistic import Automaton
+from fslm.automata.visits import visits_within
 from fslm.evaluation.sampled import divergences, matching_columns
 
 

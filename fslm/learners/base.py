@@ -25,6 +25,10 @@ class LearnedModel(LanguageModel):
         # the same training must give the same bytes.
         self.facts: dict[str, Any] = {}
 
+    def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
+        """By default a study's model is cut where its training strings were."""
+        return super().sample(count, seed, max_length or self.facts.get("max_length"))
+
     @abstractmethod
     def weights(self) -> dict[str, np.ndarray]:
         """All that `Learner.restore` needs, beside the settings and the alphabet."""

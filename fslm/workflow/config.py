@@ -150,6 +150,7 @@ class Study:
             for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0]))
         ]
         self._check_sizes()
+        self._check_names()
 
     def _check_sizes(self) -> None:
         longest = max(data.settings.max_length for data in self.data)
@@ -161,6 +162,16 @@ class Study:
         limits.check("automata: their number", automata, limits.AUTOMATA)
         models = automata * len(self.data) * sum(len(entry.variants) for entry in self.learners)
         limits.check("the number of models (automata × learners × sweeps)", models, limits.MODELS)
+
+    def _check_names(self) -> None:
+        contents: dict[str, object] = {}
+        for number, family in enumerate(self.families):
+            spec = next(family.specs(self.seed))
+            if spec.source and contents.setdefault(spec.name, spec.recipe) != spec.recipe:
+                raise FslmError(
+                    f"automata[{number}].name: two different files are both called {spec.name!r}; "
+                    "give one a name"
+                )
 
     @property
     def folder(self) -> Path:

@@ -48,6 +48,9 @@ class FileFamily(Family):
         for replicate in range(self.replicates):
             yield Spec(name, recipe, replicate, recipe["content"][:12], 20, source)
 
+    def preview(self, spec: Spec) -> Automaton:
+        return self.automaton
+
     @classmethod
     def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:
         family = cls.model_validate_json(str(source))

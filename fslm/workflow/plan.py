@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fslm.automata.families.base import Spec
+from fslm.automata.visits import visits_within
 from fslm.errors import FslmError
 from fslm.learners.base import Learner
 from fslm.store.files import Store
@@ -16,6 +17,7 @@ from fslm.workflow.experiments import NAMES, trials
 from fslm.workflow.sweeps import StudyLearner, Variant
 
 STUDY_STAGES = ("automaton", "dataset", "train", "evaluate")
+_PREVIEWED_AUTOMATA, _PREVIEWED_STEPS = 400, 256
 
 
 class Task(NamedTuple):
@@ -69,6 +71,20 @@ def _described(name: str, *sweeps: Mapping[str, Any]) -> str:
     return f"{name} ({', '.join(values)})" if values else name
 
 
+def _specs(study: Study) -> Iterator[Spec]:
+    """In a small study, with true mean lengths: one bad guess there leaves a core idle."""
+    small = sum(family.count() for family in study.families) <= _PREVIEWED_AUTOMATA
+    steps = min(max(data.settings.max_length for data in study.data), _PREVIEWED_STEPS)
+    for family in study.families:
+        for spec in family.specs(study.seed):
+            if small and (automaton := family.preview(spec)):
+                source, _, target, weight = automaton.arcs
+                visits = visits_within(steps, automaton.initial, source, target, weight)
+                yield spec._replace(length=float(visits.sum()))
+            else:
+                yield spec
+
+
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -79,7 +95,7 @@ class Plan:
         self._trainees = cache(self._trainees_for)
         self._recipes = cache(self._sampling_recipes)
         seen = set()
-        for spec in (spec for family in study.families for spec in family.specs(study.seed)):
+        for spec in _specs(study):
             automaton = self._add(
                 "automaton", canonical(spec.recipe), {}, spec.name, "", 0.02, 0, False, spec.source
             )

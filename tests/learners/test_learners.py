@@ -48,6 +48,13 @@ def test_scores_ignore_later_tokens(model):
     np.testing.assert_allclose(second[:4], prefix, atol=1e-5)
 
 
+def test_sampling_draws_from_the_distributions_that_scoring_uses(model):
+    prefixes = np.random.default_rng(0).integers(3, size=(4, 131))  # past a Transformer's context
+    for part in (prefixes, prefixes[:, :5], prefixes[:, :0]):
+        expected = fslm.LanguageModel._after(model, part)
+        np.testing.assert_allclose(model._after(part), expected, atol=1e-5)
+
+
 def test_a_reloaded_checkpoint_scores_the_same(model, tmp_path):
     strings = AUTOMATON.sample(30, 2)
     fslm.save(model, tmp_path / "model.safetensors")

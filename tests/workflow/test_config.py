@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import fslm
 from fslm import FslmError
 from fslm.formats.config_yaml import format_config, parse_yaml
 from fslm.workflow import chunks
@@ -105,6 +106,14 @@ def test_a_new_candidate_for_d_moves_only_the_automata_that_pick_it():
     )
     assert all(after in (before, 8) for before, after in zip(old, new, strict=True))
     assert all(900 < count < 1_100 for count in Counter(new).values())
+
+
+def test_two_files_cannot_share_a_name(tmp_path):
+    families = [{"family": "file", "path": str(tmp_path / f"a.{kind}")} for kind in ("yaml", "att")]
+    for seed, family in enumerate(families):
+        fslm.save(fslm.random_dpfsa(2, 2, seed=seed), family["path"])
+    with pytest.raises(FslmError, match=r"automata\[1\]\.name: .* both called 'a'"):
+        Study({**TINY, "automata": families})
 
 
 def test_overlapping_grids_count_an_automaton_once():

@@ -29,6 +29,10 @@ class Family(Settings):
     @abstractmethod
     def specs(self, seed: int) -> Iterator[Spec]: ...
 
+    def preview(self, spec: Spec) -> Automaton | None:
+        """The automaton, if it is quick to have while planning."""
+        return None
+
     @classmethod
     @abstractmethod
     def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton: ...

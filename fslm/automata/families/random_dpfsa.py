@@ -14,6 +14,7 @@ from fslm.errors import FslmError
 from fslm.settings import Sizes, as_list
 
 _GRID = [2, 4, 8, 16, 32]
+_PREVIEWED_ARCS = 2_048
 
 
 def random_dpfsa(
@@ -95,6 +96,10 @@ class RandomDPFSA(Family):
             group = f"{cell['states']}x{cell['symbols']}#{replicate}"
             length = 5 + 1.5 * cell["symbols"]
             yield Spec(f"{name}{spread} replicate={replicate}", recipe, replicate, group, length)
+
+    def preview(self, spec: Spec) -> Automaton | None:
+        small = spec.recipe["states"] * spec.recipe["symbols"] <= _PREVIEWED_ARCS
+        return self.generate(spec.recipe) if small else None
 
     @classmethod
     def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:

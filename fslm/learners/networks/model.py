@@ -43,6 +43,14 @@ class NeuralModel(LearnedModel):
         return {name: tensor.numpy().copy() for name, tensor in self.network.state_dict().items()}
 
     @torch.no_grad()
+    def _after(self, prefixes: np.ndarray) -> np.ndarray:
+        inputs = np.pad(prefixes, ((0, 0), (1, 0)), constant_values=len(self.alphabet))
+        # A Transformer sees no further back, so the earlier windows need not be run.
+        seen = torch.from_numpy(inputs[:, -getattr(self.learner, "context", 0) :]).long()
+        parts = seen.split(max(1, _SCORING_TOKENS // seen.shape[1]))
+        return torch.cat([self.network(p)[:, -1].double() for p in parts]).log_softmax(-1).numpy()
+
+    @torch.no_grad()
     def next_log_probs(self, strings: Strings) -> np.ndarray:
         table = np.empty((len(strings.targets), len(self.alphabet) + 1))
         for indices in strings.groups(_SCORING_TOKENS):
