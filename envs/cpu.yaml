@@ -1,7 +1,6 @@
 # fslm itself is not listed: each job loads it from where Snakemake found it.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python =3.12
   - pytorch-cpu >=2.11,<3

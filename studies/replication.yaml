@@ -1,5 +1,5 @@
 # The paper's grid and hyperparameters with fewer replicates, under both splits, beside the
-# spectral learner and three yardsticks. docs/replication/README.md has the findings.
+# spectral learner and three yardsticks. It takes hours: start with one replicate.
 name: replication
 automata:
   - family: random_dpfsa

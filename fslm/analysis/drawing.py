@@ -48,16 +48,37 @@ def _dot(automaton: Automaton) -> str:
     return "\n".join([*lines, "}\n"])
 
 
-def _arrow(axes: Axes, points: list[complex], lines: list[str], along: float = 0.5) -> None:
-    """A cubic curve, with its label on it. Places are complex numbers."""
+def _along(points: list[complex], shares: np.ndarray) -> np.ndarray:
+    """Places on a cubic curve. Places are complex numbers."""
+    return np.dot(points, [math.comb(3, k) * shares**k * (1 - shares) ** (3 - k) for k in range(4)])
+
+
+def _clearest(points: list[complex], others: list[list[complex]]) -> complex:
+    """The place for a label: near the curve's middle, but away from other curves."""
+    shares = np.linspace(0.2, 0.8, 25)
+    places = _along(points, shares)
+    taken = np.concatenate([[np.inf], *(_along(other, np.linspace(0, 1, 60)) for other in others)])
+    room = np.minimum(abs(places[:, None] - taken).min(axis=1), 0.5)
+    return places[np.argmax(room - 0.1 * abs(shares - 0.5))]
+
+
+def _arrow(axes: Axes, points: list[complex], lines: list[str], place: complex) -> None:
     codes = [Curve.MOVETO, *[Curve.CURVE4] * 3]
     curve = Curve([(point.real, point.imag) for point in points], codes)
     axes.add_patch(FancyArrowPatch(path=curve, arrowstyle="-|>", mutation_scale=11, color="0.3"))
-    shares = [math.comb(3, k) * along**k * (1 - along) ** (3 - k) for k in range(4)]
-    place = complex(np.dot(shares, points))
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
     text = literal("\n".join(lines))
     axes.text(place.real, place.imag, text, ha="center", va="center", fontsize=8, bbox=box)
+
+
+def _curve(start: complex, end: complex, outward: complex) -> list[complex]:
+    if start == end:
+        turns = outward * np.exp(1j * np.array([0.0, 0.1, -0.9, -0.8]))
+        return list(start + turns * [_RADIUS, 1.4, 1.4, _RADIUS])
+    span = abs(end - start)
+    leave, arrive = (end - start) / span * np.exp(0.3j), (start - end) / span * np.exp(-0.3j)
+    first, last = start + _RADIUS * leave, end + _RADIUS * arrive
+    return [first, start + 0.4 * span * leave, end + 0.4 * span * arrive, last]
 
 
 def _picture(automaton: Automaton) -> Figure:
@@ -74,16 +95,9 @@ def _picture(automaton: Automaton) -> Figure:
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low.real, high.real), ylim=(low.imag, high.imag))
     axes.set_axis_off()
 
-    for (source, target), lines in edges.items():
-        start, end = centres[source], centres[target]
-        if source == target:
-            turns = outward[source] * np.exp(1j * np.array([0.0, 0.1, -0.9, -0.8]))
-            _arrow(axes, list(start + turns * [_RADIUS, 1.4, 1.4, _RADIUS]), lines)
-            continue
-        span = abs(end - start)
-        leave, arrive = (end - start) / span * np.exp(0.3j), (start - end) / span * np.exp(-0.3j)
-        points = [start + _RADIUS * leave, start + 0.4 * span * leave]
-        _arrow(axes, [*points, end + 0.4 * span * arrive, end + _RADIUS * arrive], lines, 0.4)
+    curves = [_curve(centres[source], centres[target], outward[source]) for source, target in edges]
+    for curve, lines in zip(curves, edges.values(), strict=True):
+        _arrow(axes, curve, lines, _clearest(curve, [c for c in curves if c is not curve]))
     for state, centre in enumerate(centres):
         place = (centre.real, centre.imag)
         for radius in (_RADIUS, _RADIUS - 0.045) if automaton.final[state] else (_RADIUS,):
@@ -93,7 +107,7 @@ def _picture(automaton: Automaton) -> Figure:
         axes.text(*place, literal("\n".join(lines)), ha="center", va="center", fontsize=size)
         if weight := automaton.initial[state]:
             ray = centre + outward[state] * np.exp(0.75j) * np.linspace(1.15, _RADIUS, 4)
-            _arrow(axes, list(ray), ["start" if weight == 1 else f"start {weight:.3g}"], 0)
+            _arrow(axes, list(ray), ["start" if weight == 1 else f"start {weight:.3g}"], ray[0])
     return figure
 
 

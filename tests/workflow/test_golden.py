@@ -55,7 +55,8 @@ def test_keys_and_numbers_have_not_moved(tmp_path):
             for store in (STORE, Store(tmp_path))
         )
         for name in ("kl", "kl_se", "kl_test", "test_entropy", "capacity_floor", "loss_curve"):
-            assert now[name] == pytest.approx(then[name], rel=1e-3), (cell.learner, name)
+            expected = then[name] and pytest.approx(then[name], rel=1e-3)
+            assert now[name] == expected, (cell.learner, name)
         assert now["automaton"] == pytest.approx(then["automaton"])
 
 
