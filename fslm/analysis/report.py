@@ -126,6 +126,7 @@ def write_report(
         "by_states": by_states,
         "pictures": pictures,
         "sweeps": {column: _sweep_name(column) for column in results.axes},
+        "pooled": [column for column in results.axes if results.numeric(column)],
         "settings": settings,
         "missing": missing,
         "parts": parts,

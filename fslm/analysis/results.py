@@ -6,24 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-_FROM_SCORES = ("test_entropy", "mean_length", "kl", "kl_se", "kl_test", "kl_test_se")
-_MORE_SCORES = ("kl_per_token", "test_cross_entropy", "capacity_floor")
-_FROM_AUTOMATON = (
-    *("entropy_se", "entropy_exact", "reachable_states", "minimal_states"),
-    *("least_hidden_size", "nondeterminism"),
+from fslm.analysis.columns import (
+    COLUMNS,
+    CURVES,
+    FROM_AUTOMATON,
+    FROM_DATASET,
+    FROM_SCORES,
+    MORE_SCORES,
 )
-_FROM_DATASET = ("train_size", "test_size", "test_shortfall", "cut_fraction")
-COLUMNS = (
-    *("learner", "automaton", "states", "symbols", "rank", "replicate", "hidden_size"),
-    *("entropy", "expected_length", *_FROM_SCORES, *_MORE_SCORES, *_FROM_AUTOMATON),
-    *(*_FROM_DATASET, "series", "kind", "family", "topology", "backend", "floor_applies"),
-    *("automaton_path", "dataset_path", "checkpoint_path", "kl_path"),
-)
-# Lists, which the figures use and results.csv leaves to the KL files.
-CURVES = ("loss_curve", "training_steps", "kl_by_position", "tokens_by_position")
+
 _MAY_BE_ABSENT = (
     *("rank", "minimal_states", "least_hidden_size"),
-    *(*_FROM_SCORES, *_MORE_SCORES),
+    *(*FROM_SCORES, *MORE_SCORES),
 )
 
 
@@ -73,11 +67,11 @@ def sweep_column(setting: str, taken: Sequence[str]) -> str:
 
 def row_of(identity: Mapping[str, Any], scores: Mapping[str, Any]) -> dict[str, Any]:
     """`identity` says which model this is; `scores` is its KL file."""
-    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *_FROM_AUTOMATON)
+    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *FROM_AUTOMATON)
     return {
         **{name: scores["automaton"][name] for name in automaton},
-        **{name: scores["dataset"][name] for name in _FROM_DATASET},
-        **{name: scores[name] for name in (*_FROM_SCORES, *_MORE_SCORES, *CURVES)},
+        **{name: scores["dataset"][name] for name in FROM_DATASET},
+        **{name: scores[name] for name in (*FROM_SCORES, *MORE_SCORES, *CURVES)},
         "backend": scores["train"].get("backend", "numpy"),
         "floor_applies": scores["capacity_floor"] is not None,
         **identity,

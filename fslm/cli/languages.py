@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fslm.cli.studies import assignments
 from fslm.errors import FslmError, located
+from fslm.workflow.overrides import assignments
 
 Format = Annotated[
     str | None, typer.Option(help="h5, yaml, att or pautomac; by default the file's name says.")

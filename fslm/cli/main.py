@@ -1,6 +1,7 @@
 """The `fslm` command. Results go to stdout, progress and faults to stderr."""
 
 import os
+import re
 import sys
 from typing import Annotated
 
@@ -47,9 +48,21 @@ for _command in (
     app.command()(_command)
 
 
+def _one_value_each(arguments: list[str]) -> list[str]:
+    """`--config a=1 b=2`, as Snakemake takes it, means the same to every command."""
+    if arguments[:1] == ["run"]:
+        return arguments
+    spread: list[str] = []
+    for argument in arguments:
+        if spread[-2:-1] in (["--config"], ["--set"]) and re.match(r"[\w.]+=", argument):
+            spread.append(spread[-2])
+        spread.append(argument)
+    return spread
+
+
 def main() -> None:
     try:
-        app(prog_name="fslm")
+        app(_one_value_each(sys.argv[1:]), prog_name="fslm")
     except FslmError as error:
         sys.exit(f"fslm: {error}")
     except BrokenPipeError:

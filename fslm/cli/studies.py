@@ -1,41 +1,26 @@
 """Commands for studies. Each imports what it needs, so that --help stays quick."""
 
+import json
 import os
+import re
 import shlex
 import sys
-from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from fslm.errors import FslmError
+from fslm.formats.config_yaml import read_config
+from fslm.workflow.overrides import assignments
+from fslm.workflow.project import snakefile, start_project
 
 ConfigFiles = Annotated[
     list[Path] | None, typer.Option("--configfile", help="The study; by default config.yaml.")
 ]
 Overrides = Annotated[
-    list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Change one key.")
+    list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="Change keys.")
 ]
-
-
-def assignments(texts: list[str] | None) -> dict[str, Any]:
-    """From KEY=VALUE texts; dots in a key nest it, and a value is YAML."""
-    from fslm.errors import located
-    from fslm.formats.config_yaml import parse_yaml
-    from fslm.workflow.config import merged
-
-    values: dict[str, Any] = {}
-    for text in texts or []:
-        key, equals, value_text = text.partition("=")
-        if not (key and equals):
-            raise FslmError(f"expected KEY=VALUE, got {text!r}")
-        with located(key):
-            value = parse_yaml(value_text)
-        for name in reversed(key.strip().split(".")):
-            value = {name: value}
-        values = merged(values, value)
-    return values
 
 
 def _study(configfile: list[Path] | None, config: list[str] | None) -> Any:
@@ -53,28 +38,35 @@ def init(
     account: Annotated[str | None, typer.Option(help="SLURM account.")] = None,
 ) -> None:
     """Start a study in a new folder."""
-    from fslm.workflow.project import start_project
-
     cluster = {"cpu_partition": partition, "gpu_partition": gpu_partition or partition}
     start_project(folder, {**cluster, "account": account})
     print(f"Edit {folder / 'config.yaml'}, then: cd {shlex.quote(str(folder))} && fslm run")
 
 
+def _checked_for_snakemake(arguments: list[str]) -> list[str]:
+    """Snakemake reads these two options first, and answers a fault in them with a traceback."""
+    checked, option = [], ""
+    for argument in arguments:
+        value = argument
+        if argument.startswith("-"):
+            option, _, value = argument.partition("=")
+        if value and option in ("--configfile", "--configfiles"):
+            if not Path(value).exists():
+                raise FslmError(f"{value}: no such config file (a target goes before {option})")
+            read_config(Path(value))
+        elif value and option in ("--config", "-C"):
+            [(key, nested)] = assignments([value]).items()
+            if not re.fullmatch(r"[a-zA-Z_]\w+", key):
+                raise FslmError(f"{option}: {key!r} is not a key of the config")
+            # Snakemake takes no dots in a key.
+            argument = f"{argument.removesuffix(value)}{key}={json.dumps(nested)}"
+        checked.append(argument)
+    return checked
+
+
 def run(context: typer.Context) -> None:
     """Run the study in this folder. Every argument goes to Snakemake: try -n or --cores 4."""
-    from fslm.formats.config_yaml import read_config
-    from fslm.workflow.project import snakefile
-
-    arguments = context.args
-    # Snakemake reads these first, and would answer a fault in them with a traceback.
-    for place, argument in enumerate(arguments):
-        flag, _, attached = argument.partition("=")
-        if flag in ("--configfile", "--configfiles"):
-            following = takewhile(lambda word: not word.startswith("-"), arguments[place + 1 :])
-            for name in [attached] if attached else following:
-                if not Path(name).exists():
-                    raise FslmError(f"{name}: no such config file (a target goes before {flag})")
-                read_config(Path(name))
+    arguments = _checked_for_snakemake(context.args)
     given = any(argument.startswith(("-s", "--snakefile")) for argument in arguments)
     bundled = [] if given or Path("Snakefile").exists() else ["--snakefile", snakefile()]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *bundled, *arguments])
@@ -102,9 +94,12 @@ def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     plan = Plan(_study(configfile, config))
     from fslm.workflow.reporting import write_study_report
 
-    if missing := write_study_report(plan):
+    missing, damaged = write_study_report(plan)
+    for fault in damaged:
+        print(fault, file=sys.stderr)
+    if missing:
         print(f"{missing:,} of {len(plan.cells):,} models are missing; the report names them.")
-    print(summary(plan.study.folder))
+    print(summary(plan.study))
 
 
 def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) -> None:
@@ -140,10 +135,10 @@ def gc(
 ) -> None:
     """List the stored files that no study and no report in this folder uses."""
     from fslm.store.files import Store
-    from fslm.workflow import audit
+    from fslm.workflow import garbage
 
-    studies = audit.folder_studies(configfile or [], assignments(config))
-    paths = audit.unused(Store(studies[0].results), studies)
+    studies = garbage.folder_studies(configfile or [], assignments(config))
+    paths = garbage.unused(Store(studies[0].results), studies)
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     for path in paths:
         print(path)

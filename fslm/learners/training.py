@@ -51,7 +51,7 @@ def train(training: Training, backend: Backend = "auto", device: Device = "auto"
     chosen, _ = choose_backend(training.learner, backend, place)
     if chosen == "stacked":
         [(_, outcome)] = train_stacked([training], place)
-        if isinstance(outcome, DivergedError):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
     network, facts = training.start(), _facts(chosen, place)
@@ -75,7 +75,7 @@ def _facts(backend: str, device: str) -> dict[str, str]:
 
 def train_stacked(
     trainings: Sequence[Training], device: str
-) -> Iterator[tuple[int, NeuralModel | DivergedError]]:
+) -> Iterator[tuple[int, NeuralModel | Exception]]:
     """Each training's index and outcome, as its stack finishes."""
     # A graph's memory pool stands beside that of the plain calls, so plan for under half.
     memory = 0.4 * torch.cuda.mem_get_info()[0] if device == "cuda" else _CPU_STACK_BYTES
@@ -88,9 +88,10 @@ def train_stacked(
             curves = Stack(members, networks, device).run()
         except torch.OutOfMemoryError:
             if len(indices) == 1:
-                raise
-            _log.warning("a stack of %d did not fit in memory; halving it", len(indices))
-            waiting += [indices[: len(indices) // 2], indices[len(indices) // 2 :]]
+                yield indices[0], FslmError("it does not fit in the GPU's memory, even alone")
+            else:
+                _log.warning("a stack of %d did not fit in memory; halving it", len(indices))
+                waiting += [indices[: len(indices) // 2], indices[len(indices) // 2 :]]
             continue
         for index, member, network, curve in zip(indices, members, networks, curves, strict=True):
             try:

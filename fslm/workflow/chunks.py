@@ -10,6 +10,8 @@ from fslm.workflow.plan import Task
 # A job starts Python and imports torch; on a cluster it also waits in the queue.
 _LEAST_SECONDS = {False: 20, True: 300}
 _MOST_JOBS = {"automaton": 8, "dataset": 16, "train": 120, "train_cpu": 60, "evaluate": 60}
+# Jobs take turns on one GPU, so few large ones are best.
+_LOCAL_GPU_MODELS = 1_000
 
 
 class Job(NamedTuple):
@@ -23,10 +25,13 @@ class Sizing(NamedTuple):
     chunk_size: int | Literal["auto"]
     cores: int
     on_cluster: bool
+    has_gpu: bool
 
     def job_count(self, group: str, tasks: Sequence[Task]) -> int:
         if self.chunk_size != "auto":
             return math.ceil(len(tasks) / self.chunk_size)
+        if group == "train" and self.has_gpu and not self.on_cluster:
+            return math.ceil(len(tasks) / _LOCAL_GPU_MODELS)
         seconds = sum(task.seconds for task in tasks)
         wanted = math.ceil(seconds / _LEAST_SECONDS[self.on_cluster])
         if self.on_cluster:
@@ -56,13 +61,35 @@ def _consecutive(tasks: Sequence[Task], count: int) -> list[list[Task]]:
 
 
 def _by_cost(tasks: Sequence[Task], count: int) -> list[list[Task]]:
-    """Neighbours by learner and cost share a chunk, so that a GPU gets large, even stacks."""
+    """Consecutive tasks, in chunks of equal cost."""
     chunks: list[list[Task]] = [[] for _ in range(count)]
     total, done = sum(task.seconds for task in tasks), 0.0
-    for task in sorted(tasks, key=lambda task: (task.learner, task.seconds)):
+    for task in tasks:
         chunks[min(int(done / total * count), count - 1)].append(task)
         done += task.seconds
     return chunks
+
+
+def _split(
+    group: str, tasks: list[Task], sizing: Sizing, maker: Mapping[str, str]
+) -> list[list[Task]]:
+    count = sizing.job_count(group, tasks)
+    if group == "train" and sizing.has_gpu:
+        # Neighbours by learner and cost make large, even stacks.
+        tasks = sorted(tasks, key=lambda task: (task.learner, task.seconds))
+        by_cost = sizing.on_cluster and sizing.chunk_size == "auto"
+        return _by_cost(tasks, count) if by_cost else _consecutive(tasks, count)
+    if group.startswith("train"):
+        return _balanced(
+            tasks, count, math.inf if sizing.chunk_size == "auto" else sizing.chunk_size
+        )
+    # What can start now does not share a chunk with what must wait; the rest is ordered by
+    # the job that it waits for, so that a chunk waits for few.
+    ready = [task for task in tasks if task.parents.get("train") not in maker]
+    later = [task for task in tasks if task.parents.get("train") in maker]
+    later.sort(key=lambda task: maker[task.parents["train"]])
+    parts = filter(None, (ready, later))
+    return [chunk for part in parts for chunk in _consecutive(part, sizing.job_count(group, part))]
 
 
 def pack(missing: Mapping[str, list[Task]], sizing: Sizing, may_use_gpu: bool) -> dict[str, Job]:
@@ -77,18 +104,7 @@ def pack(missing: Mapping[str, list[Task]], sizing: Sizing, may_use_gpu: bool) -
     jobs: dict[str, Job] = {}
     maker: dict[str, str] = {}
     for group, tasks in groups.items():
-        if not tasks:
-            continue
-        count = sizing.job_count(group, tasks)
-        if not group.startswith("train"):
-            # Beside those that wait for the same job, so that a chunk waits for few.
-            tasks = sorted(tasks, key=lambda task: maker.get(task.parents.get("train", ""), ""))
-            chunks = _consecutive(tasks, count)
-        elif sizing.chunk_size == "auto" and group == "train" and sizing.on_cluster:
-            chunks = _by_cost(tasks, count)
-        else:
-            most = math.inf if sizing.chunk_size == "auto" else sizing.chunk_size
-            chunks = _balanced(tasks, count, most)
+        chunks = _split(group, tasks, sizing, maker) if tasks else []
         for number, chunk in enumerate(filter(None, chunks), start=1):
             name = f"{group}-{number}"
             after = {maker.get(key) for task in chunk for key in task.parents.values()}

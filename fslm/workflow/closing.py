@@ -1,12 +1,14 @@
 """What a run says when it ends."""
 
 import csv
+import json
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from statistics import fmean
 
+from fslm.analysis.columns import COLUMNS
 from fslm.errors import FslmError
+from fslm.workflow.config import Study
 from fslm.workflow.plan import Plan, Progress
 from fslm.workflow.runs import Event, Run, latest_events
 
@@ -30,30 +32,41 @@ def failure_lines(plan: Plan, events: Mapping[str, Event], existing: set[str]) -
     return lines
 
 
-def summary(folder: Path) -> str:
+def summary(study: Study) -> str:
+    """Each learner's mean KL, for each value of what is swept."""
     by_learner = defaultdict(list)
-    with (folder / "results.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            by_learner[row["series"]].append(float(row["kl"]))
+    with (study.folder / "results.csv").open(encoding="utf-8", newline="") as file:
+        rows = csv.DictReader(file)
+        names = list(rows.fieldnames or [])
+        swept = [name for name in names if name not in COLUMNS and name != "seed"]
+        own_sizes = {
+            entry.name for entry in study.learners if "hidden_size" in entry.variants[0].swept
+        }
+        for row in rows:
+            columns = swept + ["hidden_size"] * (row["learner"] in own_sizes)
+            values = "".join(f", {name}={row[name]}" for name in columns if row[name])
+            by_learner[row["learner"] + values].append(float(row["kl"]))
     width = max(map(len, by_learner), default=0)
     lines = [
-        f"  {name:<{width}}  {fmean(values):8.4f}  ({len(values):,} models)"
-        for name, values in by_learner.items()
+        f"  {name:<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
+        for name, values in sorted(by_learner.items(), key=lambda item: item[0].split(",")[0])
     ]
     heading = ["Mean KL, in nats per string:"] if lines else []
-    return "\n".join([*heading, *lines, f"Report: {folder / 'report.html'}"])
+    return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
 
 
 def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> None:
-    progress = Progress(plan)
-    failures = failure_lines(plan, latest_events([run]), progress.existing)
-    if wanted_report and failures and not succeeded:
-        from fslm.workflow.reporting import write_study_report
+    failures = failure_lines(plan, latest_events([run]), Progress(plan).existing)
+    receipt, missing = run.receipt("report"), 0
+    if wanted_report and failures and not succeeded and not receipt.exists():
+        from fslm.workflow.reporting import report_of_run
 
-        write_study_report(plan)  # Snakemake did not get that far
-    if wanted_report and (succeeded or failures):
-        print(summary(plan.study.folder), flush=True)
-    missing = len(progress.missing["evaluate"]) if wanted_report else 0
-    if failures or (missing and succeeded):
-        count = f"{missing:,} of {progress.planned['evaluate']:,} KL files are missing. "
-        raise FslmError("\n".join([f"{count if missing else ''}What failed:", *failures]))
+        report_of_run(run)  # Snakemake did not get that far
+    # Only a report of this run: an older one may be of another config.
+    if receipt.exists():
+        missing, damaged = json.loads(receipt.read_text())
+        failures += [f"  {fault}" for fault in damaged]
+        print(summary(plan.study), flush=True)
+    if failures or missing:
+        count = [f"{missing:,} of {len(plan.cells):,} models are missing."] if missing else []
+        raise FslmError("\n".join([*count, *(["What failed:"] if failures else []), *failures]))

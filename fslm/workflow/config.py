@@ -17,6 +17,7 @@ from fslm.learners.neural import Backend, Device, NeuralLearner
 from fslm.settings import Settings, Sizes, as_list
 from fslm.workflow.experiments import Experiments
 from fslm.workflow.file_family import FileFamily
+from fslm.workflow.overrides import merged
 from fslm.workflow.sweeps import StudyLearner, Variant, parse_study_learner, resolved, sweep
 
 FAMILIES: dict[str, type[Family]] = {
@@ -209,14 +210,6 @@ class Study:
 def draws_size(settings: Settings) -> bool:
     """Whether a learner takes the D that is drawn for each automaton."""
     return isinstance(settings, NeuralLearner) and "hidden_size" not in settings.model_fields_set
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for name, value in changes.items():
-        both = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
-        result[name] = merged(result[name], value) if both else value
-    return result
 
 
 def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:

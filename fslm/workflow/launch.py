@@ -18,17 +18,10 @@ def _launch() -> None:
     assert spec is not None and spec.loader is not None
     sys.modules["fslm"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["fslm"])
-    try:
-        from fslm.workflow.worker import main
+    from fslm.workflow.jobs import do_job, run_and_exit
+    from fslm.workflow.runs import Run
 
-        status = main(*sys.argv[1:])
-    except KeyboardInterrupt:
-        status = 130
-    sys.stdout.flush()
-    sys.stderr.flush()
-    # All is written. Unloading torch takes a second, in which Snakemake, if interrupted,
-    # would delete the finished output.
-    os._exit(status)
+    run_and_exit(lambda: do_job(Run(Path(sys.argv[1])), sys.argv[2]))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fslm.errors import DivergedError
 from fslm.formats import hdf5
 from fslm.learners.backends.loop import Training
 from fslm.learners.neural import NeuralLearner
@@ -23,7 +22,7 @@ from fslm.workflow.plan import Task
 if TYPE_CHECKING:
     from fslm.workflow.worker import Worker
 
-# How many training tokens to load before stacking them: about 2 GB of the host's memory.
+# How many training tokens to load before stacking them; each takes 12 bytes of the host's memory.
 _LOADED_TOKENS = 150_000_000
 _log = logging.getLogger("fslm")
 
@@ -67,7 +66,7 @@ def _train_together(worker: "Worker", waiting: list[tuple[Task, Training]], devi
         for index, outcome in train_stacked([training for _, training in waiting], device):
             task = waiting[index][0]
             with worker.attempt(task):
-                if isinstance(outcome, DivergedError):
+                if isinstance(outcome, Exception):
                     raise outcome
                 content = stages.checkpoint_of(task, worker.parents(task), outcome)
                 # A stack's time falls to its first model; the totals are what count.

@@ -100,8 +100,8 @@ class Plan:
                 "automaton", canonical(spec.recipe), {}, spec.name, "", 0.02, 0, False, spec.source
             )
             # Overlapping grids must not count an automaton twice.
-            if (automaton.key, spec.replicate) not in seen:
-                seen.add((automaton.key, spec.replicate))
+            if (identity := (automaton.key, spec.replicate, spec.name)) not in seen:
+                seen.add(identity)
                 self._add_models(spec, automaton.key)
 
     def _add(self, stage: str, recipe: str, parents: Mapping[str, str], *rest: Any) -> Task:

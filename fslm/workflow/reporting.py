@@ -6,8 +6,10 @@ from typing import Any
 
 from fslm.analysis.report import write_report
 from fslm.analysis.results import row_of, sweep_column, tabulate
+from fslm.errors import FslmError
 from fslm.formats.atomic import write_atomically
 from fslm.formats.config_yaml import format_config
+from fslm.formats.seal import NewerFormatError
 from fslm.store.files import Store
 from fslm.store.keys import relative_path
 from fslm.workflow import freshness
@@ -51,59 +53,64 @@ def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _why_missing(plan: Plan, cells: list[Cell]) -> list[tuple[str, str]]:
+def _why_missing(plan: Plan, cells: list[Cell], damaged: dict[str, str]) -> list[tuple[str, str]]:
     """Failures first."""
     events = latest_events(all_runs(plan.study.results)) if cells else {}
     reasons = []
     for task in (cell.evaluation for cell in cells):
         found = (events.get(key) for key in (*task.parents.values(), task.key))
         failures = [event.message for event in found if event and event.outcome == "failed"]
-        reasons.append((task.label, f"failed: {failures[0]}" if failures else "not made yet"))
+        reason = f"failed: {failures[0]}" if failures else "not made yet"
+        reasons.append((task.label, damaged.get(task.key, reason)))
     return sorted(reasons, key=lambda reason: reason[1])
 
 
-def write_study_report(plan: Plan) -> int:
-    """Of what is finished. Gives the number of missing models."""
+def write_study_report(plan: Plan) -> tuple[int, list[str]]:
+    """Of what is finished. Gives how many models are missing, and any damaged files' faults."""
     study, store, columns = plan.study, Store(plan.study.results), _sweep_columns(plan.study)
-    existing = store.keys("evaluate")
-    absent = [cell for cell in plan.cells if cell.evaluation.key not in existing]
-    rows = [
-        row_of(_identity(cell, columns), json.loads(store.read("evaluate", key).content))
-        for cell in plan.cells
-        if (key := cell.evaluation.key) in existing
-    ]
+    existing, rows, absent, damaged = store.keys("evaluate"), [], [], {}
+    for cell in plan.cells:
+        key = cell.evaluation.key
+        try:
+            scores = json.loads(store.read("evaluate", key).content) if key in existing else None
+        except NewerFormatError:
+            raise
+        except FslmError as error:
+            scores, damaged[key] = None, str(error)
+        if scores:
+            rows.append(row_of(_identity(cell, columns), scores))
+        else:
+            absent.append(cell)
     sweeps, settings = [*study.data[0].swept, *columns.values()], format_config(study.resolved())
     # The splits answer different questions, so each also gets a report of its own.
     splits = sorted({data.swept["split"] for data in study.data}) if "split" in sweeps else []
 
     freshness.clear(study.folder)
-    missing = _why_missing(plan, absent)
+    missing = _why_missing(plan, absent, damaged)
     files = write_report(
         study.folder, study.name, tabulate(rows, sweeps), settings, missing, splits
     )
     for split in splits:
         part = [row for row in rows if row["split"] == split]
         results = tabulate(part, [name for name in sweeps if name != "split"])
-        missing = _why_missing(plan, [c for c in absent if c.data_sweep["split"] == split])
+        missing = _why_missing(plan, [c for c in absent if c.data_sweep["split"] == split], damaged)
         title = f"{study.name}, {split} split"
         files += write_report(study.folder / split, title, results, settings, missing)
     files.append(study.folder / "config.yaml")
     write_atomically(files[-1], settings.encode())
     freshness.stamp(study.folder, None if absent else freshness.study_fingerprint(plan), files)
-    return len(absent)
+    return len(absent), list(damaged.values())
 
 
-def _summarise_experiment(run: Run, name: str) -> None:
+def report_of_run(run: Run) -> None:
+    outcome = write_study_report(Plan(Study(run.facts["config"])))
+    run.receipt("report").write_text(json.dumps(outcome))
+
+
+def summarise_experiment(run: Run, name: str) -> None:
     results = Path(run.facts["results"])
     keys, folder = run.facts["trials"][name], results / "experiments" / name
     files = (Store(results).read("experiment", key) for key in keys)
     summarise(name, [row for file in files for row in json.loads(file.content)["rows"]], folder)
     written = [folder / file for file in ("table.csv", "figure.png", "figure.pdf")]
     freshness.stamp(folder, freshness.fingerprint(keys), written, keys)
-
-
-def do_job(run: Run, job: str) -> None:
-    if job == "report":
-        write_study_report(Plan(Study(run.facts["config"])))
-    else:
-        _summarise_experiment(run, job.removeprefix("summary-"))

@@ -1,7 +1,4 @@
-"""What the Snakefile's rules ask of the plan.
-
-A file that exists never enters Snakemake's graph, so no date or metadata can rerun it.
-"""
+"""What the Snakefile's rules ask for: paths, resources and inputs."""
 
 import math
 import os
@@ -13,20 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from fslm.errors import FslmError
-from fslm.store.keys import KEY_PATTERN, STAGES, relative_path
-from fslm.workflow import chunks, freshness
+from fslm.store.keys import KEY_PATTERN, relative_path
 from fslm.workflow.chunks import Job
-from fslm.workflow.config import Execution, load_study
 from fslm.workflow.experiments import NAMES
-from fslm.workflow.plan import Plan, Progress, Task
-from fslm.workflow.runs import Run, all_runs, latest_events
+from fslm.workflow.runs import Run
 
 RUN_VARIABLE = "FSLM_RUN"
-_DRAWING_FLAGS = ("--rulegraph", "--filegraph", "--report")
 
 
 @contextmanager
-def _one_message() -> Iterator[None]:
+def one_message() -> Iterator[None]:
     """Snakemake would wrap an exception in a traceback."""
     try:
         yield
@@ -36,9 +29,11 @@ def _one_message() -> Iterator[None]:
 
 
 def wire(workflow: Any) -> "Wiring":
-    with _one_message():
+    with one_message():
         if workflow.is_main_process:
-            return _PlanningWiring(workflow)
+            from fslm.workflow.planner import Planner
+
+            return Planner(workflow)
         run = Run(Path(os.environ[RUN_VARIABLE]))
         jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
         return Wiring(workflow, run, run.facts, jobs)
@@ -58,7 +53,7 @@ class Wiring:
         self._environments = Path(workflow.basedir, "envs")
         if not self._environments.is_dir():
             self._environments = Path(str(workflow.current_basedir), "envs")
-        python = "python" if _uses_conda(workflow) else sys.executable
+        python = "python" if uses_conda(workflow) else sys.executable
         launcher = Path(__file__).with_name("launch.py")
         self.worker = shlex.join([python, "-P", str(launcher), str(run.folder)])
         os.environ[RUN_VARIABLE] = str(run.folder)
@@ -107,144 +102,5 @@ class Wiring:
     def end(self, succeeded: bool) -> None: ...
 
 
-def _uses_conda(workflow: Any) -> bool:
+def uses_conda(workflow: Any) -> bool:
     return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
-
-
-def _shown(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-class _PlanningWiring(Wiring):
-    """The process that the user started."""
-
-    def __init__(self, workflow: Any) -> None:
-        paths = [_shown(path) for path in workflow.overwrite_configfiles]
-        study = load_study(paths, workflow.config_settings.config)
-        self.workflow, self.plan = workflow, Plan(study)
-        self.progress = Progress(self.plan)
-        execution: Execution = study.execution
-        # The executor is not known yet, least of all in a dry-run; the profile's requests are.
-        on_cluster = "train_chunk" in workflow.resource_settings.overwrite_resources
-        may_use_gpu = execution.device != "cpu" and execution.backend != "compiled"
-        wants_cuda = execution.device == "cuda" or (may_use_gpu and on_cluster)
-        cores = workflow.resource_settings.cores or 1
-        self._sizing = chunks.Sizing(execution.chunk_size, cores, on_cluster)
-        self._may_use_gpu = may_use_gpu or not on_cluster
-        self._drawing = any(argument.split("=")[0] in _DRAWING_FLAGS for argument in sys.argv)
-        self._wants_report = False
-        self._trials: dict[str, list[str]] = {}
-        self.facts = {
-            "name": study.name,
-            "results": str(study.results),
-            "config": study.values,
-            "trials": self._trials,
-            "execution": execution.model_dump(),
-            "training_environment": "cuda" if wants_cuda else "cpu",
-        }
-        report = Job(60 + 0.01 * len(self.plan.cells), 200.0 * len(self.plan.cells), [], [])
-        super().__init__(workflow, Run.new(study.results), self.facts, {"report": report})
-
-    def _path(self, task: Task) -> str:
-        return str(self.results / relative_path(task.stage, task.key))
-
-    def _missing(self, tasks: list[Task]) -> list[str]:
-        return [self._path(task) for task in tasks if task.key not in self.progress.existing]
-
-    def job(self, name: str) -> Job:
-        if name not in self.jobs:
-            if name in self.progress.existing and name not in self.plan.tasks:
-                return Job(0, 0, [], [])
-            self.jobs[name] = chunks.job_of([self._task(name)], [])
-        return self.jobs[name]
-
-    def _task(self, key: str) -> Task:
-        if key not in self.plan.tasks:
-            self.plan.add_experiments()
-        if key not in self.plan.tasks:
-            with _one_message():
-                raise FslmError(
-                    f"no file of study {self.plan.study.name} has the key {key}; "
-                    "give its study's config with --configfile"
-                )
-        return self.plan.tasks[key]
-
-    def inputs(self, wildcards: Any) -> list[str]:
-        name = wildcards.job
-        if "-" in name:
-            return [str(self.run.receipt(earlier)) for earlier in self.jobs[name].after]
-        self.job(name)
-        if name in self.progress.existing and not self._drawing:
-            return []
-        parents = [self.plan.tasks[key] for key in self._task(name).parents.values()]
-        return [self._path(task) for task in parents] if self._drawing else self._missing(parents)
-
-    def report_inputs(self, wildcards: Any) -> list[str]:
-        if self._drawing:
-            # One model's lineage shows the pipeline, whatever is left to do.
-            for cell in self.plan.cells:
-                if self.progress.existing.issuperset(cell.evaluation.parents.values()):
-                    return [self._path(cell.evaluation)]
-            return [] if "--report" in sys.argv else [self._path(self.plan.cells[0].evaluation)]
-        if not self._wants_report:
-            self._wants_report = True
-            self._report_inputs = self._plan_report()
-        return self._report_inputs
-
-    def _plan_report(self) -> list[str]:
-        missing = self.progress.missing
-        current = freshness.report_is_current(self.progress)
-        print(self.progress.table(current), flush=True)
-        if current:
-            return []
-        self._force(self.folder / "report.html")
-        if self._sizing.chunk_size == 1:
-            return self._missing(missing["evaluate"])
-        self.jobs |= chunks.pack(missing, self._sizing, self._may_use_gpu)
-        last = (name for name in self.jobs if name.startswith("evaluate-"))
-        return [str(self.run.receipt(name)) for name in last]
-
-    def experiment_inputs(self, wildcards: Any) -> list[str]:
-        with _one_message():
-            tasks = self.plan.add_experiment(wildcards.name)
-        self._trials[wildcards.name] = [task.key for task in tasks]
-        made_from = freshness.fingerprint(self._trials[wildcards.name])
-        current = freshness.is_current(self.experiment_folder(wildcards.name), made_from)
-        missing = self._missing(tasks)
-        if missing or not current:
-            self._force(self.experiment_folder(wildcards.name) / "table.csv")
-        return missing
-
-    def _force(self, output: Path) -> None:
-        """As --force does. Snakemake takes an old output as current, whatever it lacks."""
-        self.workflow.dag.forcefiles.add(str(output))
-
-    def begin(self) -> None:
-        """Called when jobs are about to run, and so never in a dry-run."""
-        with _one_message():
-            tasks = [self.plan.tasks[key] for job in self.jobs.values() for key in job.keys]
-            self._check_device(tasks)
-            events = latest_events(all_runs(self.results))
-            begun = {key for key, event in events.items() if event.outcome == "started"}
-            self.facts["suspects"] = [task.key for task in tasks if task.key in begun]
-            due = {task.key: task.stage for task in tasks if task.key not in self.progress.existing}
-            self.facts["totals"] = {stage: list(due.values()).count(stage) for stage in STAGES}
-            if "evaluate" in due.values():
-                freshness.expire(self.folder)
-            self.run.freeze(self.facts, self.jobs, self.plan.tasks)
-
-    def _check_device(self, tasks: list[Task]) -> None:
-        execution, here = self.plan.study.execution, self.workflow.local_exec
-        if execution.device == "cuda" and here and not _uses_conda(self.workflow):  # noqa: SIM102
-            if any(task.gpu for task in tasks):
-                from fslm.learners.training import choose_device
-
-                choose_device(execution.device, execution.backend)
-
-    def end(self, succeeded: bool) -> None:
-        from fslm.workflow.closing import close_run
-
-        with _one_message():
-            for name in self._trials if succeeded else []:
-                print(f"Experiment {name}: {self.experiment_folder(name)}")
-            close_run(self.plan, self.run, self._wants_report, succeeded)

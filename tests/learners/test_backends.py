@@ -222,6 +222,24 @@ def test_divergence_is_an_error(backend, rate):
         train(short_training("transformer", learning_rate=rate), backend, "cpu")
 
 
+def test_a_blow_up_in_the_last_step_is_divergence_too():
+    with pytest.raises(DivergedError):
+        train(short_training("lstm", learning_rate=3, batch_size=64, epochs=1, epsilon=1e-8))
+
+
+def test_a_stack_that_does_not_fit_is_halved_and_a_model_that_never_fits_fails_alone(monkeypatch):
+    trainings, run = [short_training("lstm", seed) for seed in range(4)], Stack.run
+
+    def small_device(stack):
+        if len(stack.trainings) > 2 or any(training.seed == 1 for training in stack.trainings):
+            raise torch.OutOfMemoryError
+        return run(stack)
+
+    monkeypatch.setattr(Stack, "run", small_device)
+    outcomes = dict(train_stacked(trainings, "cpu"))
+    assert [isinstance(outcomes[index], FslmError) for index in range(4)] == [0, 1, 0, 0]
+
+
 def test_the_backend_falls_back_and_says_why(monkeypatch):
     odd = learner("lstm", width=20)
     if library.runnable():

@@ -91,12 +91,22 @@ def test_a_saved_config_keeps_sweeps_and_a_context_that_follows_the_data():
 def test_the_papers_study_is_a_few_hundred_jobs_that_cover_it(tmp_path):
     progress = Progress(Plan(load_study([ROOT / "studies/paper.yaml"], {"results": str(tmp_path)})))
     assert list(progress.planned.values()) == [6_480, 6_480, 12_960, 12_960]
-    jobs = chunks.pack(progress.missing, chunks.Sizing("auto", 1, True), True)
+    jobs = chunks.pack(progress.missing, chunks.Sizing("auto", 1, True, True), True)
     assert 50 < len(jobs) < 300
     maker = {key: name for name, job in jobs.items() for key in job.keys}
     assert sum(len(job.keys) for job in jobs.values()) == len(maker) == 38_880
     for key, name in maker.items():
         assert {maker[p] for p in progress.plan.tasks[key].parents.values()} <= {*jobs[name].after}
+
+
+def test_a_local_gpu_gets_large_chunks_and_finished_models_wait_for_nothing(tmp_path):
+    progress = Progress(Plan(load_study([ROOT / "studies/paper.yaml"], {"results": str(tmp_path)})))
+    missing = {**progress.missing, "automaton": [], "dataset": []}
+    missing["train"] = missing["train"][10:]
+    jobs = chunks.pack(missing, chunks.Sizing("auto", 64, False, True), True)
+    assert min(len(job.keys) for name, job in jobs.items() if name.startswith("train")) > 500
+    free = [job for name, job in jobs.items() if name.startswith("evaluate") and not job.after]
+    assert sum(len(job.keys) for job in free) == 10
 
 
 def test_a_new_candidate_for_d_moves_only_the_automata_that_pick_it():
@@ -125,8 +135,8 @@ def test_planning_imports_nothing_heavy(tmp_path):
     Folder(tmp_path, {**TINY, "learners": dict.fromkeys(kinds)})
     script = """
 import sys
-from fslm.workflow import wiring
-wiring.Progress(wiring.Plan(wiring.load_study()))
+from fslm.workflow import planner
+planner.Progress(planner.Plan(planner.load_study()))
 print(*{"torch", "pandas", "matplotlib", "scipy", "h5py"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""

@@ -8,7 +8,10 @@ def test_an_experiment_is_a_target_that_keeps_its_trials_in_the_store(study):
     study.change(experiments={"wind": {"path": "wind.csv", "column": "speed", "horizons": [1, 3]}})
     assert study.will_make() == (0, 0, 0, 0, 0)
     assert "results/experiments/wind" in study.snakemake("wind").text
-    trials, table = study.files("store/experiments"), study.path / "results/experiments/wind/table.csv"
+    trials, table = (
+        study.files("store/experiments"),
+        study.path / "results/experiments/wind/table.csv",
+    )
     assert len(trials) == 2
     assert table.with_name("figure.pdf").exists()
     assert "Nothing to be done" in study.snakemake("wind").text

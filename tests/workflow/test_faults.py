@@ -109,6 +109,30 @@ def test_a_diverged_model_fails_the_run_and_stops_no_other(study):
     assert study.will_make() == (0, 0, 2, 2, 1)
 
 
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [("os.kill(os.getpid(), 9)", "died with signal SIGKILL"), ("raise MemoryError", "MemoryError")],
+)
+def test_a_task_that_kills_its_process_stops_no_other(study, action, cause):
+    (study.path / "bad.py").write_text(f"import os\nclass Bad:\n    def fit(self, *_): {action}")
+    study.change(learners={"bad": {"kind": "custom", "path": "bad.py"}, "uniform": None})
+    text = study.snakemake(ok=False).text
+    assert cause in text
+    assert "bad on states=2 symbols=2 rank=2" in text
+    assert [row["learner"] for row in study.rows()].count("uniform") == 2
+
+
+def test_a_damaged_kl_file_is_left_out_of_the_report_and_fails_the_run(study):
+    study.stored("kl").write_text("{")
+    study.change(name="again")
+    assert "delete it and run again" in study.snakemake(ok=False).text
+    assert len(study.rows()) == 3
+
+
+def test_a_run_that_stops_short_of_the_report_quotes_no_old_numbers(study):
+    assert "Mean KL" not in study.snakemake("--until", "dataset_chunk", "--config", "seed=5").text
+
+
 def test_with_one_job_for_each_file_a_failure_still_gives_a_report(study):
     (study.path / "bad.py").write_text("class Bad:\n    def fit(self, *_): raise KeyError('oops')")
     study.change(

@@ -44,11 +44,11 @@ def test_keys_and_numbers_have_not_moved(tmp_path):
     for task in plan.tasks.values():
         assert STORE.path(task.stage, task.key).exists(), f"the key of {task.label} has moved"
     run = Run(tmp_path)
-    facts = {"results": str(tmp_path), "execution": {"device": "cpu"}, "suspects": []}
+    facts = {"results": str(tmp_path), "execution": {"device": "cpu"}}
     jobs = {task.key: job_of([task], []) for task in plan.tasks.values()}
     run.freeze({**facts, "totals": {"train": len(plan.cells)}}, jobs, plan.tasks)
     for key in jobs:
-        Worker(run, key).work()
+        Worker(run, key, run.tasks(key)).work()
     for cell in plan.cells:
         then, now = (
             json.loads(store.read("evaluate", cell.evaluation.key).content)

@@ -120,6 +120,15 @@ def test_a_config_file_replaces_config_yaml_and_config_overrides_it(study):
     assert study.will_make("--configfile", "other.yaml", "--config", "seed=1") == (2, 2, 2, 2, 1)
 
 
+def test_overrides_mean_what_they_would_in_the_file_to_every_command(study):
+    same = ["learners={counts: {order: null}}", "data.strings=1.2e2", "name=007"]
+    for command in (["run", "-n"], ["status"]):
+        text = study.fslm(*command, "--config", *same).text
+        assert "Study 007" in text
+        assert text.count(" 0 will be made") == 4
+    assert study.will_make("--config", same[0]) == NOTHING
+
+
 def test_snakemakes_own_views_work(finished_study, study):
     for folder in (finished_study, Folder(study.path / "empty")):
         graph = folder.snakemake("--rulegraph").stdout

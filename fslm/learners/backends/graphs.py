@@ -27,6 +27,8 @@ class Replayer:
         if self.enabled and shape not in self.recordings:
             try:
                 self._record(shape, function, tuple(tensor.clone() for tensor in inputs))
+            except torch.OutOfMemoryError:
+                raise  # the caller halves the stack
             except RuntimeError as error:
                 _log.warning("going on without CUDA graphs: %s", error)
                 self.enabled = False

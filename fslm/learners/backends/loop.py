@@ -60,12 +60,14 @@ class Training:
         if not (finite and np.isfinite(losses).all()):
             raise DivergedError(f"training diverged: the loss or a weight is not finite; {advice}")
         # Adam keeps most blow-ups finite, so a loss far above knowing nothing counts too.
-        last = losses[-max(1, len(losses) // 10) :].mean()
-        if last > 2 * max(losses[0], math.log(self.vocabulary), 0.5):
+        model = NeuralModel(self.learner, self.strings.alphabet, network)
+        probe = self.strings.take(np.arange(len(self.strings))[:: -(-len(self.strings) // 64)])
+        final = -model.log_probs(probe).sum() / max(1, len(probe.targets))
+        last = np.maximum(losses[-max(1, len(losses) // 10) :].mean(), final)
+        if not last <= 2 * max(losses[0], math.log(self.vocabulary), 0.5):
             raise DivergedError(
                 f"training diverged: the loss rose from {losses[0]:.3g} to {last:.3g}; {advice}"
             )
-        model = NeuralModel(self.learner, self.strings.alphabet, network)
         model.loss_curve = losses.astype(np.float32)
         model.facts.update(facts)
         return model

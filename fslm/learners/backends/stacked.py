@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -57,9 +58,11 @@ class Stack:
 
         sizes = torch.tensor([training.vocabulary for training in trainings])
         self.unused = (torch.arange(int(sizes.max())) >= sizes[:, None]).to(device)
-        tokens = [np.stack([t.strings.inputs, t.strings.targets]) for t in trainings]
-        self.token_offsets = offsets_of(np.array([part.shape[1] for part in tokens]))
-        self.tokens = torch.from_numpy(np.concatenate(tokens, axis=1)).to(device)
+        self.token_offsets = offsets_of(np.array([len(t.strings.targets) for t in trainings]))
+        self.tokens = torch.empty(2, self.token_offsets[-1], dtype=torch.int32, device=device)
+        for training, span in zip(trainings, pairwise(self.token_offsets), strict=True):
+            pair = np.stack([training.strings.inputs, training.strings.targets])
+            self.tokens[:, slice(*span)] = torch.from_numpy(pair).to(device)
         self.replayer = Replayer(enabled=device == "cuda")
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
