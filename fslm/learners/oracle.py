@@ -23,6 +23,9 @@ class OracleModel(LearnedModel):
     def next_log_probs(self, strings: Strings) -> np.ndarray:
         return self.automaton.next_log_probs(strings)
 
+    def _target_log_probs(self, strings: Strings) -> np.ndarray:
+        return self.automaton._target_log_probs(strings)
+
     def weights(self) -> dict[str, np.ndarray]:
         automaton = self.automaton
         return {"initial": automaton.initial, "final": automaton.final, **automaton.arcs._asdict()}
