@@ -37,10 +37,12 @@ WORKFLOW_TARGETS = {"lstm": 6, "transformer": 12}
 BASELINE_STEPS = {"lstm": 60, "transformer": 15}
 
 
-def run_workflow(kind: str, folder: Path, strings: int) -> tuple[float, list[Training]]:
+def run_workflow(
+    kind: str, folder: Path, strings: int, replicates: int
+) -> tuple[float, list[Training]]:
     """The wall time of a whole study on one core, from start-up to the report."""
     automata = [
-        {"family": "random_dpfsa", "states": q, "symbols": s, "ranks": r, "replicates": 1}
+        {"family": "random_dpfsa", "states": q, "symbols": s, "ranks": r, "replicates": replicates}
         for q, s, r in CELLS
     ]
     data = {"strings": strings, "test_strings": strings // 10}
@@ -98,7 +100,9 @@ def peak_operations() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--strings", type=int, default=20_000)
-    strings = parser.parse_args().strings
+    parser.add_argument("--replicates", type=int, default=1, help="of each of five cells")
+    parser.add_argument("--kind", choices=list(NAMES), help="measure this learner alone")
+    options = parser.parse_args()
     if not library.runnable():
         sys.exit("The kernels are not built; install with a C compiler.")
     torch.set_num_threads(1)
@@ -108,9 +112,10 @@ def main() -> None:
     print(f"{processor()}, {library.runnable()[-1].name} kernels, torch {torch.__version__}")
     print(f"Measured peak of one core: {peak / 1e9:.0f} GFLOP/s\n", flush=True)
     ratios, details = [], []
-    for kind, name in NAMES.items():
+    for kind in [options.kind] if options.kind else NAMES:
+        name = NAMES[kind]
         with tempfile.TemporaryDirectory() as folder:
-            wall, trainings = run_workflow(kind, Path(folder), strings)
+            wall, trainings = run_workflow(kind, Path(folder), options.strings, options.replicates)
         step, whole = Counter[str](), 0.0
         for training in trainings:
             timed = time_steps(training, BASELINE_STEPS[kind])

@@ -105,7 +105,6 @@ def sweep(table: pd.DataFrame, column: str, numeric: bool) -> Figure:
         axes.set_xticks(range(len(values)), [literal(value) for value in values])
     elif len(values) <= 10:
         axes.set_xticks(values, [f"{value:g}" for value in values])
-        axes.tick_params(axis="x", which="minor", length=0)
     axes.set(xlabel=axis_name(column), ylabel=KL_LABEL)
     panels.log_scale(axes, "y", table["kl"])
     panels.legend(figure, table)

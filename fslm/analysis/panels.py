@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from fslm.analysis.style import COLOURS, MARKERS, literal
 
@@ -63,12 +64,13 @@ def log_scale(axes: Axes, which: str, values: pd.Series) -> None:
     if not len(values) or values.min() <= 0 or values.max() < 4 * values.min():
         return
     axes.set(**{f"{which}scale": "log"})
-    axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_major_locator(
-        LogLocator(subs=(1, 2, 5) if values.max() < 200 * values.min() else (1,))
-    )
+    plain_log_ticks(axes.xaxis if which == "x" else axes.yaxis, values.min(), values.max())
+
+
+def plain_log_ticks(axis: Axis, low: Any, high: Any) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def dots(axes: Axes, x: Any, y: Any, look: dict[str, Any], total: int) -> None:

@@ -51,9 +51,11 @@ def heatmaps(table: pd.DataFrame, rows: str, columns: str) -> Figure | None:
     norm = _norm(list(series.values()))
     for axes, (label, kl) in zip(others, series.items(), strict=True):
         _heat(axes, kl, norm, "YlOrRd", f"KL: {label}")
-    figure.colorbar(
+    bar = figure.colorbar(
         others[0].images[0], ax=[first, *others], label=KL_LABEL, fraction=0.03, pad=0.01
     )
+    if isinstance(norm, LogNorm):
+        panels.plain_log_ticks(bar.ax.yaxis, bar.norm.vmin, bar.norm.vmax)
     return figure
 
 

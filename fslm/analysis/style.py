@@ -54,3 +54,4 @@ def save_figure(figure: Figure, stem: Path) -> None:
     """As PNG and as PDF."""
     for suffix in (".png", ".pdf"):
         save_picture(figure, stem.with_name(stem.name + suffix))
+        figure.set_layout_engine("none")  # laying out takes longer than drawing, and is done

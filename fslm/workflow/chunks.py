@@ -36,6 +36,8 @@ class Sizing(NamedTuple):
         wanted = math.ceil(seconds / _LEAST_SECONDS[self.on_cluster])
         if self.on_cluster:
             return max(1, min(wanted, _MOST_JOBS[group], len(tasks)))
+        if self.cores == 1 and seconds < 3_600:
+            return 1  # there is nothing to balance
         # Whole rounds of the cores, and several of them if there is time, so that none idles.
         wanted = min(wanted, max(8 * self.cores, _MOST_JOBS[group] if seconds > 1e5 else 0))
         rounded = math.ceil(wanted / self.cores) * self.cores

@@ -11,7 +11,7 @@ from fslm.errors import FslmError
 from fslm.learners.base import LearnedModel
 from fslm.learners.neural import NeuralLearner
 
-_SCORING_TOKENS = 2_048
+_SCORING_TOKENS = 1_024
 
 
 def padded(strings: Strings, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
