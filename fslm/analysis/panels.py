@@ -54,7 +54,8 @@ def legend(figure: Figure, table: pd.DataFrame, shown: Sequence[str] | None = No
         if shown is None or rows["series"].iloc[0] in shown
     ]
     labels, handles = zip(*entries, strict=True)
-    columns = int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, labels))))
+    widths, room = [0.6 + 0.065 * len(label) for label in labels], figure.get_figwidth()
+    columns = len(labels) if sum(widths) < room else int(room / max(widths))
     figure.legend(handles, labels, loc="outside lower center", ncols=max(1, columns))
 
 
