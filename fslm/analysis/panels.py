@@ -81,7 +81,9 @@ def dots(axes: Axes, x: Any, y: Any, look: dict[str, Any], total: int) -> None:
 
 
 def short(value: float) -> str:
-    """Two or three significant digits."""
+    """At most five characters, to fit a cell of a heat map."""
+    if value >= 0.01:
+        return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
     return (
-        f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}" if value >= 1e-3 else f"{value:.0e}"
+        f"{value:.3f}" if value >= 1e-3 else f"{value:.0e}".replace("e-0", "e-") if value else "0"
     )
