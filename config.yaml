@@ -15,7 +15,7 @@ automata:
   # - {family: file, path: my-language.yaml}
 
 data:
-  strings: 6000 # training and test strings together; the paper has 20000
+  strings: 4500 # training and test strings together; the paper has 20000
   test_strings: 500
   max_length: 128 # longer strings are cut
   split: independent # or disjoint, the paper's, which shares no string but biases the KL
