@@ -26,10 +26,6 @@ class Results:
     table: pd.DataFrame
     sweeps: list[str]  # the columns of swept settings
 
-    @property
-    def series(self) -> list[str]:
-        return list(self.table["series"].unique())
-
     def numeric(self, column: str) -> bool:
         values = self.table[column].dropna()
         return all(isinstance(v, int | float) and not isinstance(v, bool) for v in values.tolist())

@@ -13,16 +13,6 @@ from fslm.errors import FslmError
 from fslm.store.keys import digest_of
 
 
-def _digest(automaton: Automaton) -> str:
-    arrays = {
-        "names": (automaton.alphabet, automaton.state_names),
-        "initial": automaton.initial,
-        "final": automaton.final,
-        "logits": automaton.logits,
-    }
-    return digest_of({**arrays, **automaton.arcs._asdict()})
-
-
 class FileFamily(Family):
     family: str = "file"
     path: str
@@ -39,14 +29,25 @@ class FileFamily(Family):
         table = Path(self.symbol_table) if self.symbol_table else None
         return read_automaton(Path(self.path), self.format, table, self.normalize)
 
+    @cached_property
+    def content(self) -> str:
+        automaton = self.automaton
+        arrays = {
+            "names": (automaton.alphabet, automaton.state_names),
+            "initial": automaton.initial,
+            "final": automaton.final,
+            "logits": automaton.logits,
+        }
+        return digest_of({**arrays, **automaton.arcs._asdict()})
+
     def count(self) -> int:
         return self.replicates
 
     def specs(self, seed: int) -> Iterator[Spec]:
-        recipe = {"family": "file", "content": _digest(self.automaton)}
+        recipe = {"family": "file", "content": self.content}
         name, source = self.name or Path(self.path).stem, self.model_dump_json()
         for replicate in range(self.replicates):
-            yield Spec(name, recipe, replicate, recipe["content"][:12], 20, source)
+            yield Spec(name, recipe, replicate, self.content[:12], 20, source)
 
     def preview(self, spec: Spec) -> Automaton:
         return self.automaton
@@ -54,6 +55,6 @@ class FileFamily(Family):
     @classmethod
     def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:
         family = cls.model_validate_json(str(source))
-        if _digest(family.automaton) != recipe["content"]:
+        if family.content != recipe["content"]:
             raise FslmError(f"{family.path} has changed since this run began; run again")
         return family.automaton

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fslm.errors import FslmError
-from fslm.store.keys import STAGES, relative_path
+from fslm.store.files import Store
+from fslm.store.keys import STAGES
 from fslm.workflow import chunks, freshness
 from fslm.workflow.chunks import Job
 from fslm.workflow.config import Execution, load_study
@@ -56,7 +57,7 @@ class Planner(Wiring):
         super().__init__(workflow, Run.new(study.results), self.facts, {"report": report})
 
     def _path(self, task: Task) -> str:
-        return str(self.results / relative_path(task.stage, task.key))
+        return str(Store(self.results).path(task.stage, task.key))
 
     def _missing(self, tasks: list[Task]) -> list[str]:
         return [self._path(task) for task in tasks if task.key not in self.progress.existing]

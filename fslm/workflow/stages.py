@@ -112,8 +112,9 @@ def make_kl(task: Task, parents: Parents) -> bytes:
     values["loss_curve"] = _thinned(model.loss_curve)
     values["training_steps"] = len(model.loss_curve)
     values |= {stage: parent.record["facts"] for stage, parent in parents.items()}
-    libraries = (*_NUMERIC, "torch") if isinstance(model.learner, NeuralLearner) else _NUMERIC
-    facts = {"backend": libraries[-1]} if "torch" in libraries else {}
+    neural = isinstance(model.learner, NeuralLearner)
+    libraries = (*_NUMERIC, "torch") if neural else _NUMERIC
+    facts = {"backend": "torch"} if neural else {}
     content = digest_of({"values": canonical(values)})
     return encode_json(
         values, new_record(task.stage, task.recipe, parents, content, facts, libraries)

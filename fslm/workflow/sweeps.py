@@ -71,7 +71,7 @@ def resolved(variants: list[Variant[Any]]) -> dict[str, Any]:
     """The settings with defaults filled in, as a config would give them."""
     dumps = [_flat(variant.settings.model_dump(mode="json")) for variant in variants]
     values = {}
-    for name in sorted(dumps[0], key=lambda name: (name.startswith(_OPTION) and name) or ""):
+    for name in sorted(dumps[0], key=lambda name: name if name.startswith(_OPTION) else ""):
         seen = sorted({canonical(d[name]): d[name] for d in dumps}.values(), key=_order)
         values[name] = seen if len(seen) > 1 or isinstance(seen[0], list) else seen[0]
     return _nested(values)
@@ -108,8 +108,7 @@ def parse_study_learner(name: str, values: object, place: str) -> StudyLearner:
     if not issubclass(kind, PluginSettings):
         return StudyLearner(name, sweep(settings, lambda v: kind.parse(v, place), place), None)
     settings, source = _plugin_settings(settings, place)
-    plugin = kind
     variants: list[Variant[Learner]] = sweep(
-        settings, lambda v: plugin.parse(v, place).with_source(source), place
+        settings, lambda v: kind.parse(v, place).with_source(source), place
     )
     return StudyLearner(name, variants, source.path)

@@ -42,13 +42,11 @@ def threshold(rate: float) -> int:
 
 def mask(keys: Tensor, sites: Tensor | int, units: Tensor, rate: float) -> Tensor:
     """0 or 1 / (1 - rate), for token keys, sites and units that broadcast together."""
-    site_keys = derive(keys, sites.int()) if isinstance(sites, Tensor) else _at(keys, sites)
+    site_keys = derive(
+        keys, sites.int() if isinstance(sites, Tensor) else torch.full_like(keys, sites)
+    )
     draws = (derive(site_keys, units.int()) >> 8) & 0xFFFFFF
     return (draws >= threshold(rate)) * (1 / (1 - rate))
-
-
-def _at(keys: Tensor, site: int) -> Tensor:
-    return derive(keys, torch.full_like(keys, site))
 
 
 def dropout(x: Tensor, keys: Tensor, site: int, rate: float) -> Tensor:
