@@ -1,8 +1,8 @@
 """The paper's published coefficients (Borenstein et al., 2024, Tables 2 and 3), beside ours."""
 
 import pandas as pd
-from scipy import stats
 
+from fslm.analysis import jackknife
 from fslm.analysis.regression import TERMS
 from fslm.automata.families.random_dpfsa import RandomDPFSA
 
@@ -34,7 +34,7 @@ def comparison(table: pd.DataFrame, regression: pd.DataFrame) -> pd.DataFrame:
         ours = regression[(regression["learner"] == series) & (regression["response"] == "kl_test")]
         ours = ours.set_index("term").loc[["intercept", *TERMS]].reset_index()
         beta, se = (pd.Series(values) for values in _PUBLISHED[kind])
-        margin = ours["se_cluster"] * stats.t.ppf(0.975, ours["clusters"] - 1)
+        margin = jackknife.margin(ours["se_jackknife"], ours["clusters"])
         intervals = {
             "low": ours["beta"] - margin,
             "high": ours["beta"] + margin,

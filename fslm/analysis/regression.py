@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from statsmodels.regression.linear_model import OLS
+
+from fslm.analysis import jackknife
 
 TERMS = (
     *("states", "transitions", "symbols", "rank", "hidden_size", "mean_length"),
@@ -14,7 +17,7 @@ TERMS = (
 RESPONSES = ("kl", "kl_test", "log_kl")
 COLUMNS = (
     *("learner", "response", "term", "beta", "se", "p", "se_cluster", "p_cluster", "vif"),
-    *("models", "clusters", "r_squared", "note"),
+    *("models", "clusters", "r_squared", "note", "se_jackknife", "p_jackknife"),
 )
 _DEPENDENT = 1e-9
 
@@ -49,6 +52,21 @@ def _design(predictors: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, float], d
     return scored[kept], inflation, notes
 
 
+def _clustered(
+    response: pd.Series, design: pd.DataFrame, groups: pd.Series
+) -> dict[str, pd.Series]:
+    keywords = {"groups": pd.factorize(groups)[0]}
+    robust = OLS(response, design).fit(cov_type="cluster", cov_kwds=keywords, use_t=True)
+    errors = jackknife.coefficient_errors(design.to_numpy(), response.to_numpy(), groups)
+    ratios = abs(robust.params / errors)
+    return {
+        "se_cluster": robust.bse,
+        "p_cluster": robust.pvalues,
+        "se_jackknife": pd.Series(errors, design.columns),
+        "p_jackknife": pd.Series(2 * stats.t.sf(ratios, groups.nunique() - 1), design.columns),
+    }
+
+
 def _fit(response: pd.Series, predictors: pd.DataFrame, groups: pd.Series) -> list[dict[str, Any]]:
     terms, total = ["intercept", *predictors.columns], len(response)
     # A term that most models lack goes; otherwise the models that lack it go.
@@ -68,9 +86,7 @@ def _fit(response: pd.Series, predictors: pd.DataFrame, groups: pd.Series) -> li
         shared["r_squared"] = plain.rsquared
         # With no more clusters than coefficients, the robust covariance is singular.
         if groups.nunique() > design.shape[1]:
-            keywords = {"groups": pd.factorize(groups)[0]}
-            robust = OLS(response, design).fit(cov_type="cluster", cov_kwds=keywords, use_t=True)
-            columns |= {"se_cluster": robust.bse, "p_cluster": robust.pvalues}
+            columns |= _clustered(response, design, groups)
     else:
         notes = {**dict.fromkeys(terms[1:], "the response does not vary"), **notes}
     rows = []

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from fslm.analysis.paper import comparison
 from fslm.analysis.regression import TERMS, regress
@@ -57,6 +58,36 @@ def test_errors_and_inflation_follow_their_formulas():
     robust = bread @ scores.T @ scores @ bread * groups / (groups - 1) * (n - 1) / (n - k)
     np.testing.assert_allclose(result.se_cluster**2, np.diag(robust))
     np.testing.assert_allclose(result.vif[1:], np.diag(np.linalg.inv(np.corrcoef(x[:, 1:].T))))
+
+
+def test_the_jackknife_equals_refitting_without_each_topology():
+    table, x = planted(replicates=1, shared_noise=2)
+    result = fit(table)
+    kept = [(table.topology != name).to_numpy() for name in table.topology.unique()]
+    fits = np.array([np.linalg.lstsq(x[rows], table.kl[rows])[0] for rows in kept])
+    errors = np.sqrt(((fits - result.beta.to_numpy()) ** 2).sum(axis=0) * 24 / 25)
+    np.testing.assert_allclose(result.se_jackknife, errors)
+    np.testing.assert_allclose(result.p_jackknife, 2 * stats.t.sf(abs(result.beta) / errors, 24))
+
+
+def test_the_jackknife_is_blank_if_one_topology_carries_a_term():
+    table, _ = planted(replicates=1)
+    result = fit(table.assign(strings=1 + (table.topology == "8x8#0")), extra_terms=["strings"])
+    assert result.se_jackknife.isna().all()
+    assert result.beta.notna().all()
+
+
+def test_intervals_cover_the_truth_when_the_largest_automata_vary_most():
+    table, x = planted(replicates=1)
+    groups, generator, tries = pd.factorize(table.topology)[0], np.random.default_rng(1), 30
+    spread = table.transitions * table["rank"] / 1_000
+    errors = generator.normal(size=(tries, 80)) + generator.normal(size=(tries, 25))[:, groups]
+    table = pd.concat(
+        table.assign(series=str(number), kl=np.nan, kl_test=x @ PLANTED + spread * error)
+        for number, error in enumerate(errors)
+    ).reset_index()
+    compared, truth = comparison(table, regress(table)), np.tile(PLANTED, tries)
+    assert ((compared.low < truth) & (truth < compared.high)).mean() > 0.9
 
 
 def test_terms_that_cannot_be_estimated_are_named_and_have_no_number():
