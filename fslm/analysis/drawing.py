@@ -1,7 +1,6 @@
 """Pictures of small automata, and Graphviz text for larger ones."""
 
 import math
-import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -124,6 +123,5 @@ def draw_automaton(automaton: Automaton, path: Path) -> None:
             f"{path}: {automaton.states:,} states and {arcs:,} arcs are past a picture's limit of "
             f"{_MOST_STATES} and {_MOST_ARCS}; write a .dot file and lay it out with Graphviz"
         )
-    with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with styled():
         save_picture(_picture(automaton), path)

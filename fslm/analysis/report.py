@@ -2,7 +2,6 @@
 
 import base64
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -107,8 +106,7 @@ def write_report(
         write_csv(path, values)
 
     pictures = {}
-    with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with styled():
         for name, figure in _figures(results, comparison) if len(table) else ():
             if figure is not None:
                 stem = folder / "figures" / name

@@ -1,4 +1,4 @@
-"""The results table: one row for each trained model."""
+"""The results table: one row for each trained model. docs/formats.md explains the columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,18 +6,24 @@ from typing import Any
 
 import pandas as pd
 
-from fslm.analysis.columns import (
-    COLUMNS,
-    CURVES,
-    FROM_AUTOMATON,
-    FROM_DATASET,
-    FROM_SCORES,
-    MORE_SCORES,
+_FROM_SCORES = ("test_entropy", "mean_length", "kl", "kl_se", "kl_test", "kl_test_se")
+_MORE_SCORES = ("kl_per_token", "test_cross_entropy", "capacity_floor")
+_FROM_AUTOMATON = (
+    *("entropy_se", "entropy_exact", "reachable_states", "minimal_states"),
+    *("least_hidden_size", "nondeterminism"),
 )
-
+_FROM_DATASET = ("train_size", "test_size", "test_shortfall", "cut_fraction")
+_COLUMNS = (
+    *("learner", "automaton", "states", "symbols", "rank", "replicate", "hidden_size"),
+    *("entropy", "expected_length", *_FROM_SCORES, *_MORE_SCORES, *_FROM_AUTOMATON),
+    *(*_FROM_DATASET, "series", "kind", "family", "topology", "backend", "floor_applies"),
+    *("automaton_path", "dataset_path", "checkpoint_path", "kl_path"),
+)
+# Lists, which the figures use and results.csv leaves to the KL files.
+_CURVES = ("loss_curve", "training_steps", "kl_by_position", "tokens_by_position")
 _MAY_BE_ABSENT = (
     *("rank", "minimal_states", "least_hidden_size"),
-    *(*FROM_SCORES, *MORE_SCORES),
+    *(*_FROM_SCORES, *_MORE_SCORES),
 )
 
 
@@ -43,7 +49,7 @@ class Results:
         return [a for a in self.axes if self.numeric(a) and a not in ("seed", "hidden_size")]
 
     def for_csv(self) -> pd.DataFrame:
-        table = self.table.drop(columns=list(CURVES))
+        table = self.table.drop(columns=list(_CURVES))
         # A blank would otherwise turn a column of whole numbers into 1.0, 2.0.
         for name in ("rank", "minimal_states", "least_hidden_size", *self.sweeps):
             if self.numeric(name) and all(
@@ -56,18 +62,18 @@ class Results:
 def sweep_column(setting: str, taken: Sequence[str]) -> str:
     """A learner's setting that shares a name with another column gets a prefix."""
     name = setting.removeprefix("options.")
-    if setting == "hidden_size" or name not in (*COLUMNS, *CURVES, *taken):
+    if setting == "hidden_size" or name not in (*_COLUMNS, *_CURVES, *taken):
         return name
     return f"{'option' if setting != name else 'learner'}_{name}"
 
 
 def row_of(identity: Mapping[str, Any], scores: Mapping[str, Any]) -> dict[str, Any]:
     """`identity` says which model this is; `scores` is its KL file."""
-    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *FROM_AUTOMATON)
+    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *_FROM_AUTOMATON)
     return {
         **{name: scores["automaton"][name] for name in automaton},
-        **{name: scores["dataset"][name] for name in FROM_DATASET},
-        **{name: scores[name] for name in (*FROM_SCORES, *MORE_SCORES, *CURVES)},
+        **{name: scores["dataset"][name] for name in _FROM_DATASET},
+        **{name: scores[name] for name in (*_FROM_SCORES, *_MORE_SCORES, *_CURVES)},
         "backend": scores["train"].get("backend", "numpy"),
         "floor_applies": scores["capacity_floor"] is not None,
         **identity,
@@ -75,8 +81,8 @@ def row_of(identity: Mapping[str, Any], scores: Mapping[str, Any]) -> dict[str, 
 
 
 def tabulate(rows: Sequence[Mapping[str, Any]], sweeps: Sequence[str]) -> Results:
-    added = [name for name in sweeps if name not in COLUMNS]
-    table = pd.DataFrame(list(rows), columns=[*COLUMNS[:7], *added, *COLUMNS[7:], *CURVES])
+    added = [name for name in sweeps if name not in _COLUMNS]
+    table = pd.DataFrame(list(rows), columns=[*_COLUMNS[:7], *added, *_COLUMNS[7:], *_CURVES])
     table = table.astype(dict.fromkeys(_MAY_BE_ABSENT, float))
     results = Results(table, list(sweeps))
     # Models that differ in a setting with no order are different learners, never averaged.

@@ -79,7 +79,7 @@ def status(
         os.cpu_count() or 1
     ),
 ) -> None:
-    """What is done, what failed, and how long the rest will take."""
+    """What is done and what it cost, what failed, and how long the rest will take."""
     from fslm.workflow.plan import Plan
     from fslm.workflow.status import describe
 
@@ -88,18 +88,16 @@ def status(
 
 def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Write the report of what is finished, even while a run goes on."""
-    from fslm.workflow.closing import summary
     from fslm.workflow.plan import Plan
-
-    plan = Plan(_study(configfile, config))
     from fslm.workflow.reporting import write_study_report
 
-    missing, damaged = write_study_report(plan)
+    plan = Plan(_study(configfile, config))
+    missing, damaged, summary = write_study_report(plan)
     for fault in damaged:
         print(fault, file=sys.stderr)
     if missing:
         print(f"{missing:,} of {len(plan.cells):,} models are missing; the report names them.")
-    print(summary(plan.study))
+    print(summary)
 
 
 def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) -> None:

@@ -1,14 +1,10 @@
 """What a run says when it ends."""
 
-import csv
 import json
 from collections import defaultdict
 from collections.abc import Mapping
-from statistics import fmean
 
-from fslm.analysis.columns import COLUMNS
 from fslm.errors import FslmError
-from fslm.workflow.config import Study
 from fslm.workflow.plan import Plan, Progress
 from fslm.workflow.runs import Event, Run, latest_events
 
@@ -32,29 +28,6 @@ def failure_lines(plan: Plan, events: Mapping[str, Event], existing: set[str]) -
     return lines
 
 
-def summary(study: Study) -> str:
-    """Each learner's mean KL, for each value of what is swept."""
-    by_learner = defaultdict(list)
-    with (study.folder / "results.csv").open(encoding="utf-8", newline="") as file:
-        rows = csv.DictReader(file)
-        names = list(rows.fieldnames or [])
-        swept = [name for name in names if name not in COLUMNS and name != "seed"]
-        own_sizes = {
-            entry.name for entry in study.learners if "hidden_size" in entry.variants[0].swept
-        }
-        for row in rows:
-            columns = swept + ["hidden_size"] * (row["learner"] in own_sizes)
-            values = "".join(f", {name}={row[name]}" for name in columns if row[name])
-            by_learner[row["learner"] + values].append(float(row["kl"]))
-    width = max(map(len, by_learner), default=0)
-    lines = [
-        f"  {name:<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
-        for name, values in sorted(by_learner.items(), key=lambda item: item[0].split(",")[0])
-    ]
-    heading = ["Mean KL, in nats per string:"] if lines else []
-    return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
-
-
 def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> None:
     failures = failure_lines(plan, latest_events([run]), Progress(plan).existing)
     receipt, missing = run.receipt("report"), 0
@@ -64,9 +37,9 @@ def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> Non
         report_of_run(run)  # Snakemake did not get that far
     # Only a report of this run: an older one may be of another config.
     if receipt.exists():
-        missing, damaged = json.loads(receipt.read_text())
+        missing, damaged, summary = json.loads(receipt.read_text())
         failures += [f"  {fault}" for fault in damaged]
-        print(summary(plan.study), flush=True)
+        print(summary, flush=True)
     if failures or missing:
         count = [f"{missing:,} of {len(plan.cells):,} models are missing."] if missing else []
         raise FslmError("\n".join([*count, *(["What failed:"] if failures else []), *failures]))

@@ -1,8 +1,10 @@
 """Gather the store's numbers into a study's report, or an experiment's table and figure."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from fslm.analysis.report import write_report
 from fslm.analysis.results import row_of, sweep_column, tabulate
@@ -19,6 +21,12 @@ from fslm.workflow.plan import Cell, Plan
 from fslm.workflow.runs import Run, all_runs, latest_events
 
 _PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
+
+
+class Outcome(NamedTuple):
+    missing: int  # models
+    damaged: list[str]  # each damaged file's fault
+    summary: str
 
 
 def _sweep_columns(study: Study) -> dict[str, str]:
@@ -65,10 +73,26 @@ def _why_missing(plan: Plan, cells: list[Cell], damaged: dict[str, str]) -> list
     return sorted(reasons, key=lambda reason: reason[1])
 
 
-def write_study_report(plan: Plan) -> tuple[int, list[str]]:
-    """Of what is finished. Gives how many models are missing, and any damaged files' faults."""
+def _summary(study: Study, kls: list[tuple[Cell, float]]) -> str:
+    """Each learner's mean KL, for each value of what is swept. Seeds are repeats."""
+    groups = defaultdict(list)
+    for cell, kl in sorted(kls, key=lambda pair: pair[0].learner):
+        swept = [*cell.data_sweep.items(), *cell.learner_sweep.items()]
+        values = "".join(f", {name}={_plain(value)}" for name, value in swept if name != "seed")
+        groups[cell.learner + values].append(kl)
+    width = max(map(len, groups), default=0)
+    lines = [
+        f"  {name:<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
+        for name, values in groups.items()
+    ]
+    heading = ["Mean KL, in nats per string:"] if lines else []
+    return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
+
+
+def write_study_report(plan: Plan) -> Outcome:
+    """Of what is finished."""
     study, store, columns = plan.study, Store(plan.study.results), _sweep_columns(plan.study)
-    existing, rows, absent, damaged = store.keys("evaluate"), [], [], {}
+    existing, rows, kls, absent, damaged = store.keys("evaluate"), [], [], [], {}
     for cell in plan.cells:
         key = cell.evaluation.key
         try:
@@ -79,6 +103,7 @@ def write_study_report(plan: Plan) -> tuple[int, list[str]]:
             scores, damaged[key] = None, str(error)
         if scores:
             rows.append(row_of(_identity(cell, columns), scores))
+            kls.append((cell, scores["kl"]))
         else:
             absent.append(cell)
     sweeps, settings = [*study.data[0].swept, *columns.values()], format_config(study.resolved())
@@ -99,7 +124,7 @@ def write_study_report(plan: Plan) -> tuple[int, list[str]]:
     files.append(study.folder / "config.yaml")
     write_atomically(files[-1], settings.encode())
     freshness.stamp(study.folder, None if absent else freshness.study_fingerprint(plan), files)
-    return len(absent), list(damaged.values())
+    return Outcome(len(absent), list(damaged.values()), _summary(study, kls))
 
 
 def report_of_run(run: Run) -> None:
