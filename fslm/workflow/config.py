@@ -212,6 +212,15 @@ def draws_size(settings: Settings) -> bool:
     return isinstance(settings, NeuralLearner) and "hidden_size" not in settings.model_fields_set
 
 
+def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`automata.replicates=1` changes each family; settings that name a family replace them."""
+    result, changes = merged(values, overrides), overrides.get("automata")
+    if isinstance(changes, Mapping) and "family" not in changes:
+        families = as_list(values.get("automata", _TopLevel().automata))
+        result["automata"] = [merged(f, changes) if isinstance(f, Mapping) else f for f in families]
+    return result
+
+
 def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:
     """`paths` replace config.yaml; each later one, and then `overrides`, changes keys."""
     if not paths and not DEFAULT_CONFIG.exists():
@@ -221,4 +230,4 @@ def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None =
     for path in paths:
         values = merged(values, read_config(path))
     with located(", ".join(map(str, paths)) + (" with --config" if overrides else "")):
-        return Study(merged(values, overrides or {}))
+        return Study(_overridden(values, overrides or {}))

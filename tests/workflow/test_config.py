@@ -67,6 +67,23 @@ def test_config_faults_show_before_any_job_as_one_message(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+def test_an_override_under_automata_changes_every_family(tmp_path):
+    grids = [{"family": "random_dpfsa", "states": n, "symbols": 2, "ranks": 1} for n in (2, 3)]
+    folder = Folder(tmp_path, {**TINY, "automata": grids})
+    text = folder.fslm(
+        "run", "-n", "--configfile", "config.yaml", "--config", "automata.replicates=3"
+    )
+    assert "12 models" in text.text
+
+    def count(overrides, text=None):
+        path = tmp_path / "config.yaml"
+        path.write_text(text or path.read_text())
+        return [family.count() for family in load_study([path], {"automata": overrides}).families]
+
+    assert count({"family": "random_dpfsa", "replicates": 2}) == [160]
+    assert count({"replicates": 1}, "seed: 1") == [80]
+
+
 def test_names_stay_text_and_numbers_are_numbers():
     values = {"no": "on", "01": "01", "a": 0.001, "b": [20_000, None, True], "c": "1e3"}
     assert parse_yaml("{no: on, 01: 01, a: 1e-3, b: [20_000, ~, true], c: '1e3'}") == values
