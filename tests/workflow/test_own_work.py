@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import h5py
 import pytest
@@ -47,8 +48,10 @@ def test_sweeps_and_nondeterminism_become_columns_axes_and_terms(tmp_path):
         data={"strings": [60, 120], "split": ["independent", "disjoint"]},
         learners={"counts": {"order": [1, 3]}},
     )
-    folder.snakemake()
+    closing = folder.snakemake().text
     rows = folder.rows("independent/results.csv")
+    mean = fmean(float(row["kl"]) for row in rows if (row["strings"], row["order"]) == ("60", "3"))
+    assert re.search(rf"counts, split=independent, strings=60, order=3 +{mean:.4f} ", closing)
     assert (len(folder.rows()), len(rows)) == (48, 24)
     assert {(row["learner"], row["order"]) for row in rows} == {
         *[("counts", "1"), ("counts", "3"), ("oracle", "")]
