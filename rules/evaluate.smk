@@ -1,6 +1,8 @@
+# Scoring goes before further training, so that `fslm report` has something to show in mid-run.
 use rule automaton as evaluate with:
     output:
         update(wiring.store_file("evaluate")),
+    priority: 1
 
 
 use rule evaluate as evaluate_chunk with:
