@@ -1,0 +1,7 @@
+# The LSTM of replication.yaml alone. It is cheap, so every replicate takes minutes.
+name: replication-lstm
+automata:
+  - {family: random_dpfsa, replicates: 4}
+data: {split: [disjoint, independent]}
+learners:
+  lstm: {kind: lstm}
