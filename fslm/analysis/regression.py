@@ -14,8 +14,8 @@ TERMS = (
     *("states", "transitions", "symbols", "rank", "hidden_size", "mean_length"),
     *("min_states_symbols", "test_entropy"),
 )
-RESPONSES = ("kl", "kl_test", "log_kl")
-COLUMNS = (
+_RESPONSES = ("kl", "kl_test", "log_kl")
+_COLUMNS = (
     *("learner", "response", "term", "beta", "se", "p", "se_cluster", "p_cluster", "vif"),
     *("models", "clusters", "r_squared", "note", "se_jackknife", "p_jackknife"),
 )
@@ -112,7 +112,7 @@ def regress(table: pd.DataFrame, extra_terms: Sequence[str] = ()) -> pd.DataFram
     rows = []
     for series, models in table.groupby("series", sort=False):
         terms = [*TERMS, *(term for term in extra_terms if models[term].notna().any())]
-        for response in RESPONSES:
+        for response in _RESPONSES:
             fitted = _fit(models[response], models[terms].astype(float), models["topology"])
             rows += [{"learner": series, "response": response, **row} for row in fitted]
-    return pd.DataFrame(rows, columns=list(COLUMNS))
+    return pd.DataFrame(rows, columns=list(_COLUMNS))

@@ -5,17 +5,17 @@ import numpy as np
 from fslm.errors import FslmError
 
 # Singular values this far below the largest are rounding.
-TOLERANCE = 1e-12
+_TOLERANCE = 1e-12
 
 
-def numerical_rank(singular_values: np.ndarray) -> int:
-    return int(np.sum(singular_values > TOLERANCE * singular_values.max(initial=0)))
+def _numerical_rank(singular_values: np.ndarray) -> int:
+    return int(np.sum(singular_values > _TOLERANCE * singular_values.max(initial=0)))
 
 
 def pseudo_inverses(hankel: np.ndarray, states: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """P⁺ and S⁺, where PS is the best approximation of `hankel` at rank `states`."""
     left, values, right = np.linalg.svd(hankel, full_matrices=False)
-    rank = numerical_rank(values)
+    rank = _numerical_rank(values)
     if states is not None and not 0 < states <= rank:
         raise FslmError(
             f"states: {states} is not between 1 and the Hankel matrix's rank of {rank}; "
@@ -35,7 +35,7 @@ def invariant_span(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
         for _ in range(2):  # once leaves rounding that could pass for a new direction
             frontier = frontier - frontier @ basis.T @ basis
         _, values, directions = np.linalg.svd(frontier, full_matrices=False)
-        fresh = directions[values > 100 * TOLERANCE]
+        fresh = directions[values > 100 * _TOLERANCE]
         basis = np.vstack([basis, fresh])
         frontier = (fresh @ matrices).reshape(-1, basis.shape[1])
     return basis

@@ -9,7 +9,7 @@ from fslm.automata.strings import offsets_of, spans
 from fslm.errors import FslmError
 
 # Probabilities this close, relatively, count as equal.
-TOLERANCE = 1e-9
+_TOLERANCE = 1e-9
 
 
 def _same_distribution(automaton: Automaton) -> np.ndarray:
@@ -18,7 +18,7 @@ def _same_distribution(automaton: Automaton) -> np.ndarray:
     logs = np.maximum(automaton.log_emissions[:-1], -1e4)
     order = np.argsort(logs, axis=0)
     ascending = np.take_along_axis(logs, order, axis=0)
-    gaps = np.diff(ascending, axis=0, prepend=ascending[:1]) > TOLERANCE
+    gaps = np.diff(ascending, axis=0, prepend=ascending[:1]) > _TOLERANCE
     grades = np.empty(logs.shape, np.int64)
     np.put_along_axis(grades, order, gaps.cumsum(axis=0), axis=0)
     numbers: dict[bytes, int] = {}

@@ -6,7 +6,7 @@ from scipy import optimize, special
 from fslm.automata import measures
 from fslm.automata.probabilistic import Automaton
 
-LARGEST_TABLE = 100_000  # reachable states × outcomes
+_LARGEST_TABLE = 100_000  # reachable states × outcomes
 _STARTS = 4
 
 
@@ -25,7 +25,7 @@ def capacity_floor(automaton: Automaton, hidden_size: int, max_length: int = 128
     enough = min(len(p), len(automaton.alphabet), len(p) if centred is None else centred)
     if hidden_size >= enough:
         return 0.0
-    if p.size > LARGEST_TABLE:
+    if p.size > _LARGEST_TABLE:
         return None
     generator = np.random.default_rng(0)
     return min(_fit(p, visits, hidden_size, start, generator) for start in range(_STARTS))

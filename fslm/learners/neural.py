@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from fslm import limits
 from fslm.automata.strings import Strings
 from fslm.learners.base import LearnedModel, Learner
 
@@ -24,7 +25,7 @@ class NeuralLearner(Learner):
     """
 
     # The output size D. In a study the default is the D drawn for the automaton.
-    hidden_size: int = Field(64, ge=1, le=4096)
+    hidden_size: int = Field(64, ge=1, le=limits.HIDDEN_SIZE)
     epochs: int = Field(2, ge=1, le=100_000)
     batch_size: int = Field(32, ge=1, le=65_536)
     learning_rate: float = Field(1e-3, gt=0, le=1e30)

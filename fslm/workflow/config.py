@@ -106,7 +106,7 @@ class _TopLevel(Settings):
     @field_validator("hidden_sizes")
     @classmethod
     def _not_too_wide(cls, sizes: list[int]) -> list[int]:
-        limits.check("a hidden size", max(sizes), 4096)
+        limits.check("a hidden size", max(sizes), limits.HIDDEN_SIZE)
         return sizes
 
 

@@ -43,7 +43,10 @@ def folder_studies(given: Sequence[Path], overrides: Mapping[str, Any]) -> list[
 
 
 def _reported_keys(results: Path) -> Iterator[str]:
-    """The files behind every report, also of a study that was run with --config."""
+    """The files behind every report, also of a study that was run with --config.
+
+    A study's table names its files; an experiment's does not, so its stamp does.
+    """
     for table in results.glob("*/results.csv"):
         with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             for row in csv.DictReader(file):

@@ -16,7 +16,7 @@ from fslm.workflow.config import Data, Study, draws_size
 from fslm.workflow.experiments import NAMES, trials
 from fslm.workflow.sweeps import StudyLearner, Variant
 
-STUDY_STAGES = ("automaton", "dataset", "train", "evaluate")
+_STUDY_STAGES = ("automaton", "dataset", "train", "evaluate")
 _PREVIEWED_AUTOMATA, _PREVIEWED_STEPS = 400, 256
 
 
@@ -181,9 +181,9 @@ class Progress:
         # A missing file is needed only if a missing KL depends on it.
         needed = {cell.evaluation.key for cell in plan.cells} - self.existing
         needed |= {parent for key in needed for parent in plan.tasks[key].parents.values()}
-        self.missing: dict[str, list[Task]] = {stage: [] for stage in STUDY_STAGES}
-        self.present = dict.fromkeys(STUDY_STAGES, 0)
-        self.planned = dict.fromkeys(STUDY_STAGES, 0)
+        self.missing: dict[str, list[Task]] = {stage: [] for stage in _STUDY_STAGES}
+        self.present = dict.fromkeys(_STUDY_STAGES, 0)
+        self.planned = dict.fromkeys(_STUDY_STAGES, 0)
         for task in plan.tasks.values():
             if task.stage in self.planned:
                 self.planned[task.stage] += 1
@@ -193,11 +193,11 @@ class Progress:
                     self.missing[task.stage].append(task)
 
     def tasks(self) -> Iterator[Task]:
-        return (task for stage in STUDY_STAGES for task in self.missing[stage])
+        return (task for stage in _STUDY_STAGES for task in self.missing[stage])
 
     def table(self, report_is_current: bool) -> str:
         lines = []
-        for stage in STUDY_STAGES:
+        for stage in _STUDY_STAGES:
             present, missing = self.present[stage], len(self.missing[stage])
             spare = self.planned[stage] - present - missing
             note = f" ({spare:,} absent but not needed)" if spare else ""

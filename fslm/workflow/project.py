@@ -20,7 +20,7 @@ rule study:
 """
 
 
-def project_folder() -> Path:
+def _project_folder() -> Path:
     """Inside the package if it came from a wheel; else the checkout."""
     package = Path(__file__).parents[1]
     return package / "_project" if (package / "_project").is_dir() else package.parent
@@ -28,7 +28,7 @@ def project_folder() -> Path:
 
 def snakefile() -> str:
     """The path of fslm's Snakefile, to include in your own."""
-    return str(project_folder() / "Snakefile")
+    return str(_project_folder() / "Snakefile")
 
 
 def start_project(folder: Path, cluster: dict[str, str | None]) -> None:
@@ -36,7 +36,7 @@ def start_project(folder: Path, cluster: dict[str, str | None]) -> None:
     names = (*_COPIED, "Snakefile")
     if taken := [name for name in names if (folder / name).exists()]:
         raise FslmError(f"{folder} already holds {', '.join(taken)}; nothing was changed")
-    profile = (project_folder() / "profiles/slurm/config.yaml").read_text()
+    profile = (_project_folder() / "profiles/slurm/config.yaml").read_text()
     for anchor, value in cluster.items():
         if value is None:
             continue
@@ -48,9 +48,9 @@ def start_project(folder: Path, cluster: dict[str, str | None]) -> None:
         )
     folder.mkdir(parents=True, exist_ok=True)
     for name in _COPIED:
-        source = project_folder() / name
+        source = _project_folder() / name
         for file in sorted(source.rglob("*.*")) if source.is_dir() else [source]:
-            target = folder / file.relative_to(project_folder())
+            target = folder / file.relative_to(_project_folder())
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)  # not its permissions: an install may be read-only
     (folder / "profiles/slurm/config.yaml").write_text(profile)

@@ -25,7 +25,7 @@ _CURVE_POINTS = 40
 _NUMERIC = ("numpy", "scipy")
 
 
-def make_automaton(task: Task, parents: Parents) -> bytes:
+def _make_automaton(task: Task, parents: Parents) -> bytes:
     from fslm.automata.summary import inspect
 
     recipe = json.loads(task.recipe)
@@ -41,7 +41,7 @@ def _stream(purpose: str, task: Task) -> int:
     return seed_of(purpose, task.parents["automaton"], recipe["seed"], recipe["replicate"])
 
 
-def make_dataset(task: Task, parents: Parents) -> bytes:
+def _make_dataset(task: Task, parents: Parents) -> bytes:
     recipe, automaton = json.loads(task.recipe), hdf5.decode_automaton(parents["automaton"].content)
     strings, wanted, max_length = recipe["strings"], recipe["test_strings"], recipe["max_length"]
     if recipe["split"] == "disjoint":
@@ -85,7 +85,7 @@ def checkpoint_of(task: Task, parents: Parents, model: LearnedModel) -> bytes:
     return checkpoint.encode(model, record)
 
 
-def make_checkpoint(task: Task, parents: Parents) -> bytes:
+def _make_checkpoint(task: Task, parents: Parents) -> bytes:
     """For a learner that has no backend or device to choose."""
     automaton = hdf5.decode_automaton(parents["automaton"].content)
     strings = hdf5.decode_dataset(parents["dataset"].content).train
@@ -98,7 +98,7 @@ def _thinned(curve: np.ndarray) -> list[float]:
     return [float(f"{part.mean():.5g}") for part in parts]
 
 
-def make_kl(task: Task, parents: Parents) -> bytes:
+def _make_kl(task: Task, parents: Parents) -> bytes:
     """It repeats its parents' facts, so that a report needs the KL files alone."""
     from fslm.evaluation.scores import score_model
 
@@ -121,7 +121,7 @@ def make_kl(task: Task, parents: Parents) -> bytes:
     )
 
 
-def make_trial(task: Task, parents: Parents) -> bytes:
+def _make_trial(task: Task, parents: Parents) -> bytes:
     from fslm.workflow.experiments import run_trial
 
     values = {"rows": run_trial(json.loads(task.recipe), task.source)}
@@ -130,9 +130,9 @@ def make_trial(task: Task, parents: Parents) -> bytes:
 
 
 MAKERS: dict[str, Callable[[Task, Parents], bytes]] = {
-    "automaton": make_automaton,
-    "dataset": make_dataset,
-    "train": make_checkpoint,
-    "evaluate": make_kl,
-    "experiment": make_trial,
+    "automaton": _make_automaton,
+    "dataset": _make_dataset,
+    "train": _make_checkpoint,
+    "evaluate": _make_kl,
+    "experiment": _make_trial,
 }

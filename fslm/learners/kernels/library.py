@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 # Narrowest first; a build's place is the level that the processor must reach.
-INSTRUCTION_SETS = ("portable", "avx2", "avx512")
+_INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 # Equal to INTERFACE in kernels.c, so that a build left from older source is never called.
 _INTERFACE = 1
 
@@ -68,5 +68,5 @@ def runnable() -> tuple[Library, ...]:
     if portable is None:
         return ()
     # Only the portable build is asked, and a wider one is not even loaded unless it can run.
-    wider = INSTRUCTION_SETS[1 : portable.raw.fslm_processor_level() + 1]
+    wider = _INSTRUCTION_SETS[1 : portable.raw.fslm_processor_level() + 1]
     return (portable, *filter(None, map(_load, wider)))

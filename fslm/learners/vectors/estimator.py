@@ -16,8 +16,6 @@ from fslm.learners.vectors.recovery import Measurements, free_parameters, recove
 from fslm.learners.vectors.refinement import Examples, refine, squared_error
 from fslm.settings import Settings
 
-DENSE_ENTRIES = 30_000_000
-CORE_ENTRIES = 8_000
 _REFINEMENT_STEPS = 500
 
 
@@ -150,12 +148,12 @@ def _check_feasible(settings: _Parameters, examples: Mapping[int, Examples]) -> 
     unknowns, count = dimension ** lengths[-1], len(examples[lengths[-1]].inputs)
     if method == "tensor_train":
         core = settings.states * max(dimension * settings.states, outputs)
-        limits.check("the size of a core, states² × dimension,", core, CORE_ENTRIES)
-    elif unknowns * max(outputs, min(count, unknowns)) > DENSE_ENTRIES:
+        limits.check("the size of a core, states² × dimension,", core, limits.CORE_ENTRIES)
+    elif unknowns * max(outputs, min(count, unknowns)) > limits.DENSE_ENTRIES:
         raise FslmError(
             f"the dense Hankel tensor has {dimension}^{lengths[-1]} entries an output, and "
-            f"solving for it would take a matrix past the limit of {DENSE_ENTRIES:,} entries; "
-            "use recovery='tensor_train', or a lower basis_length"
+            f"solving for it would take a matrix past the limit of {limits.DENSE_ENTRIES:,} "
+            "entries; use recovery='tensor_train', or a lower basis_length"
         )
     for length in reversed(lengths):
         sizes, count = [dimension] * length + [outputs], len(examples[length].inputs)

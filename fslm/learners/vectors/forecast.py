@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from fslm import limits
 from fslm.automata.sequences import real_array
 from fslm.automata.weighted import WeightedAutomaton
 from fslm.errors import FslmError
@@ -28,7 +29,7 @@ _MARGIN_WINDOWS = 4
 
 
 class ForecastSettings(Settings):
-    window: int = Field(6, ge=1, le=200)
+    window: int = Field(6, ge=1, le=limits.FORECAST_WINDOW)
     horizon: int = Field(1, ge=1)
     test_fraction: float = Field(0.2, gt=0, lt=1)
 

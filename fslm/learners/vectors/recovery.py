@@ -42,7 +42,7 @@ def _kronecker(inputs: np.ndarray) -> np.ndarray:
     return rows
 
 
-def matrix_shape(sizes: Sequence[int]) -> tuple[int, int]:
+def _matrix_shape(sizes: Sequence[int]) -> tuple[int, int]:
     """The squarest unfolding. Every unfolding has a rank of at most the number of states."""
     cuts = [(prod(sizes[:cut]), prod(sizes[cut:])) for cut in range(1, len(sizes))]
     return max(cuts, key=min)
@@ -53,7 +53,7 @@ def free_parameters(method: str, sizes: Sequence[int], rank: int) -> int:
     if method == "least_squares":
         return prod(sizes)
     in_train = method in ("tiht", "tensor_train")
-    return tensor_train.free_parameters(sizes if in_train else matrix_shape(sizes), rank)
+    return tensor_train.free_parameters(sizes if in_train else _matrix_shape(sizes), rank)
 
 
 def recover(method: str, data: Measurements, rank: int, ridge: float) -> np.ndarray:
@@ -69,7 +69,7 @@ def recover(method: str, data: Measurements, rank: int, ridge: float) -> np.ndar
         return _least_squares(data, ridge)
     if method == "nuclear_norm":
         return _nuclear_norm(data, ridge)
-    sizes = data.sizes if method == "tiht" else matrix_shape(data.sizes)
+    sizes = data.sizes if method == "tiht" else _matrix_shape(data.sizes)
     return _hard_thresholding(data, ridge, lambda h: tensor_train.truncated(h, sizes, rank))
 
 
@@ -106,7 +106,7 @@ def _nuclear_norm(data: Measurements, ridge: float) -> np.ndarray:
 
     At ridge 0 this is the least nuclear norm among the best fits.
     """
-    shape, point = matrix_shape(data.sizes), _least_squares(data, 0)
+    shape, point = _matrix_shape(data.sizes), _least_squares(data, 0)
     threshold = 0.05 * float(np.linalg.norm(point))
     if not threshold:
         return point

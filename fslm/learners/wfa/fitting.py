@@ -18,8 +18,6 @@ from fslm.learners.wfa.validation import FLOORS, Validation, Verdict, hold_out
 if TYPE_CHECKING:
     from fslm.learners.spectral import Spectral
 
-SYMBOLS = 2_000
-TRANSITION_WEIGHTS = 20_000_000
 _BASES = (100, 400, 1200)
 _RANKS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 18, 21, 24, 28, 32, 38, 44, 52, 64, 80, 96)
 # The loss is not monotone in the rank, so the search goes on this far past its best.
@@ -38,8 +36,8 @@ def fit(
     settings: "Spectral", strings: Strings, seed: int, most_states: int = _RANKS[-1]
 ) -> SpectralModel:
     size = len(strings.alphabet)
-    limits.check("for spectral learning, the number of symbols", size, SYMBOLS)
-    limits.check("symbols × rank²", size * (settings.rank or 1) ** 2, TRANSITION_WEIGHTS)
+    limits.check("for spectral learning, the number of symbols", size, limits.SPECTRAL_SYMBOLS)
+    limits.check("symbols × rank²", size * (settings.rank or 1) ** 2, limits.SPECTRAL_WEIGHTS)
     train, held_out = hold_out(strings, np.random.default_rng([seed, settings.seed]))
     validation = Validation(held_out, [settings.floor] if settings.floor else FLOORS)
     price = _NATS_PER_STATE / validation.tokens
@@ -76,7 +74,9 @@ def fit(
 def _candidates(
     settings: "Spectral", train: Strings, validation: Validation, most_states: int
 ) -> Iterator[_Candidate]:
-    affordable = [rank for rank in _RANKS if len(train.alphabet) * rank**2 <= TRANSITION_WEIGHTS]
+    affordable = [
+        rank for rank in _RANKS if len(train.alphabet) * rank**2 <= limits.SPECTRAL_WEIGHTS
+    ]
     ranks = [settings.rank] if settings.rank else sorted({min(n, most_states) for n in affordable})
     largest = 0
     for basis in [settings.basis] if settings.basis else _BASES:

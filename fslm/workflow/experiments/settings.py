@@ -60,7 +60,7 @@ class Addition(Settings):
 class Wind(Settings):
     path: str | None = None
     column: str = "Wspd (m/s)"
-    window: int = Field(6, ge=1, le=200)
+    window: int = Field(6, ge=1, le=limits.FORECAST_WINDOW)
     horizons: Sizes = Field([1, 3, 6])
     test_fraction: float = Field(0.2, gt=0, lt=1)
 
