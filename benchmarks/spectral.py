@@ -1,4 +1,4 @@
-"""Measure spectral learning: python benchmarks/spectral.py DATA [--only PART ...]
+"""Measure spectral learning: `python -m benchmarks.spectral DATA [--only PART ...]`.
 
 DATA holds the folders pautomac/ and wind/. Times are CPU seconds on one thread.
 """
