@@ -56,7 +56,10 @@ def legend(figure: Figure, table: pd.DataFrame, shown: Sequence[str] | None = No
     labels, handles = zip(*entries, strict=True)
     widths, room = [0.6 + 0.065 * len(label) for label in labels], figure.get_figwidth()
     columns = len(labels) if sum(widths) < room else int(room / max(widths))
-    figure.legend(handles, labels, loc="outside lower center", ncols=max(1, columns))
+    columns = max(1, columns)
+    # Each further row would be taken from the axes.
+    figure.set_figheight(figure.get_figheight() + 0.19 * (math.ceil(len(labels) / columns) - 1))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def log_scale(axes: Axes, which: str, values: pd.Series) -> None:

@@ -20,6 +20,12 @@ _PUBLISHED = {
 _CELL = ("states", "symbols", "rank")
 
 
+def published(kind: str) -> pd.DataFrame:
+    """The paper's `beta` and `se`, by term."""
+    beta, se = _PUBLISHED[kind]
+    return pd.DataFrame({"beta": beta, "se": se}, index=["intercept", *TERMS])
+
+
 def comparison(table: pd.DataFrame, regression: pd.DataFrame) -> pd.DataFrame:
     """Our `kl_test` coefficients against the paper's, with 95% intervals.
 
@@ -33,7 +39,7 @@ def comparison(table: pd.DataFrame, regression: pd.DataFrame) -> pd.DataFrame:
             continue
         ours = regression[(regression["learner"] == series) & (regression["response"] == "kl_test")]
         ours = ours.set_index("term").loc[["intercept", *TERMS]].reset_index()
-        beta, se = (pd.Series(values) for values in _PUBLISHED[kind])
+        beta, se = published(kind).to_numpy().T
         margin = jackknife.margin(ours["se_jackknife"], ours["clusters"])
         intervals = {
             "low": ours["beta"] - margin,

@@ -50,7 +50,7 @@ def heatmaps(table: pd.DataFrame, rows: str, columns: str) -> Figure | None:
     _heat(first, entropy, _norm([entropy]), "Blues", "Entropy (nats)")
     norm = _norm(list(series.values()))
     for axes, (label, kl) in zip(others, series.items(), strict=True):
-        _heat(axes, kl, norm, "YlOrRd", f"KL: {label}")
+        _heat(axes, kl, norm, "YlOrRd", f"KL: {label}".replace(", ", ",\n"))
     bar = figure.colorbar(
         others[0].images[0], ax=[first, *others], label=KL_LABEL, fraction=0.03, pad=0.01
     )

@@ -37,7 +37,10 @@ def _figures(results: Results, comparison: pd.DataFrame) -> Iterator[tuple[str, 
     yield "automata", diagnostic.named_automata(table)
     for column in results.axes:
         if table[column].notna().any():
-            yield _sweep_name(column), diagnostic.sweep(table, column, results.numeric(column))
+            yield (
+                _sweep_name(column),
+                diagnostic.sweep(results.along(column), column, results.numeric(column)),
+            )
 
 
 def _sweep_name(column: str) -> str:
@@ -124,6 +127,7 @@ def write_report(
         "by_states": by_states,
         "pictures": pictures,
         "sweeps": {column: _sweep_name(column) for column in results.axes},
+        "along": results.along,
         "pooled": [column for column in results.axes if results.numeric(column)],
         "settings": settings,
         "missing": missing,

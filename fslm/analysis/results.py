@@ -48,6 +48,17 @@ class Results:
         """A seed is a label: its models are repeats, not points on a line."""
         return [a for a in self.axes if self.numeric(a) and a not in ("seed", "hidden_size")]
 
+    def along(self, column: str) -> pd.DataFrame:
+        """The table, with series that span this setting's values even if they are names."""
+        return self.table.assign(series=self.series(but=column))
+
+    def series(self, but: str | None = None) -> pd.Series:
+        """Models that differ in a setting with no order are different learners, never averaged."""
+        series = self.table["learner"]
+        for name in (n for n in self.sweeps if n != but and not self.numeric(n)):
+            series = series + ["" if pd.isna(v) else f", {name}={v}" for v in self.table[name]]
+        return series
+
     def for_csv(self) -> pd.DataFrame:
         table = self.table.drop(columns=list(_CURVES))
         # A blank would otherwise turn a column of whole numbers into 1.0, 2.0.
@@ -85,12 +96,7 @@ def tabulate(rows: Sequence[Mapping[str, Any]], sweeps: Sequence[str]) -> Result
     table = pd.DataFrame(list(rows), columns=[*_COLUMNS[:7], *added, *_COLUMNS[7:], *_CURVES])
     table = table.astype(dict.fromkeys(_MAY_BE_ABSENT, float))
     results = Results(table, list(sweeps))
-    # Models that differ in a setting with no order are different learners, never averaged.
-    labels = [name for name in sweeps if not results.numeric(name)]
-    table["series"] = [
-        row["learner"] + "".join(f", {name}={row[name]}" for name in labels if name in row)
-        for row in rows
-    ]
+    table["series"] = results.series()
     # The floor belongs to the automaton, the cut and D, whichever model it was computed for.
     same = ["automaton_path", "hidden_size", *({"max_length"} & {*sweeps})]
     if len(table):

@@ -58,6 +58,8 @@ def test_sweeps_and_nondeterminism_become_columns_axes_and_terms(tmp_path):
     }
     assert all((row["entropy_exact"] == "True") == (row["nondeterminism"] == "1") for row in rows)
     assert "estimated by sampling" in folder.page()
+    by_split = folder.page().split("Mean KL at split")[1].split("</table>")[0]
+    assert re.findall(r"<tr><td>(.*?)</td>(?:<td>[\d.]+</td>){2}", by_split) == ["counts", "oracle"]
     terms = {(row["learner"], row["term"]) for row in folder.rows("independent/regression.csv")}
     assert {("counts", "order"), ("counts", "strings"), ("oracle", "nondeterminism")} <= terms
     assert ("oracle", "order") not in terms
