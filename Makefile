@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test lint benchmark test-slurm test-conda
+.PHONY: install run test lint benchmark findings test-slurm test-conda
 
 install: $(INSTALLED)
 
@@ -28,6 +28,9 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks.training $(ARGS)
+
+findings: install
+	$(BIN)/python -m findings
 
 test-slurm: install
 	$(BIN)/python -m pytest -m slurm tests/deployment/test_slurm.py $(ARGS)

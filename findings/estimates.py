@@ -1,0 +1,37 @@
+"""Estimates with 95% intervals, from the jackknife over topologies."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fslm.analysis import jackknife
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def exp(self) -> "Interval":
+        return Interval(*np.exp(self))
+
+
+def ratio(topology: pd.Series, top: pd.Series, bottom: pd.Series | float = 1.0) -> Interval:
+    """Of two sums; with no `bottom`, the mean of `top`."""
+    sums = pd.DataFrame({"top": top, "bottom": bottom}).groupby(topology).sum()
+    tops, bottoms = sums.to_numpy().T
+    value, others = tops.sum() / bottoms.sum(), (tops.sum() - tops) / (bottoms.sum() - bottoms)
+    margin = jackknife.margin(jackknife.standard_error(value, others), len(tops))
+    return Interval(value, value - margin, value + margin)
+
+
+def typical_factor(topology: pd.Series, top: pd.Series, bottom: pd.Series) -> Interval:
+    """The geometric mean of each automaton's own ratio."""
+    return ratio(topology, np.log(top / bottom)).exp()
+
+
+def factor_per_doubling(topology: pd.Series, size: pd.Series, values: pd.Series) -> Interval:
+    """The slope of log `values` on log₂ `size`, with an intercept for each topology."""
+    doublings = np.log2(size) - np.log2(size).groupby(topology).transform("mean")
+    return ratio(topology, doublings * np.log(values), doublings**2).exp()

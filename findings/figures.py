@@ -1,0 +1,123 @@
+"""The page's figures."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from findings.published import (
+    LEARNERS,
+    NETWORKS,
+    PAPER_BY_STATES,
+    Published,
+    of_split,
+    side_by_side,
+)
+from fslm.analysis import panels, paper, paper_figures
+from fslm.analysis.regression import regress
+from fslm.analysis.style import COLOURS, MARKERS
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    name: {"color": COLOURS[number], "marker": MARKERS[place]}
+    for place, (name, number) in enumerate(zip(LEARNERS, (0, 1, 2, 3, 6, 7), strict=True))
+}
+
+
+def _doubling_axis(axes: Axes, column: str, values: pd.Series) -> None:
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(sorted(set(values)), [f"{value:g}" for value in sorted(set(values))])
+    axes.set_xlabel(panels.axis_name(column))
+
+
+def _by_states(models: pd.DataFrame, split: str) -> pd.Series:
+    estimate = "kl_test" if split == "disjoint" else "kl"
+    return of_split(models, split).groupby("states")[estimate].mean()
+
+
+def _best_samples(published: Published) -> dict[str, pd.DataFrame]:
+    """The largest of each network."""
+    return {
+        published.more_lstms_label: published.more_lstms,
+        LEARNERS["transformer"]: published.both("transformer"),
+    }
+
+
+def learners(published: Published) -> Figure:
+    figure, (ours, theirs) = panels.grid(2, 2, 4.0, 3.6)
+    for name, label in LEARNERS.items():
+        models = published.both(name)
+        ours.plot(_by_states(models, "independent"), label=label, markersize=4, **_LOOKS[name])
+        if name in (*NETWORKS, "uniform"):
+            theirs.plot(_by_states(models, "disjoint"), markersize=4, **_LOOKS[name])
+    more, colour = published.more_lstms, _LOOKS["lstm"]["color"]
+    ours.plot(_by_states(more, "independent"), ":", color=colour, label=published.more_lstms_label)
+    theirs.plot(_by_states(more, "disjoint"), ":", color=colour)
+    for name in NETWORKS:
+        look = {**_LOOKS[name], "ls": "--", "mfc": "white", "markersize": 4}
+        theirs.plot(PAPER_BY_STATES[name], label=f"{LEARNERS[name]} in the paper", **look)
+    ours.set(title="Independent split, on fresh strings", ylabel=f"mean {panels.KL_LABEL}")
+    theirs.set(title="Disjoint split, on its test set, as in the paper")
+    theirs.sharey(ours)
+    for axes in (ours, theirs):
+        _doubling_axis(axes, "states", PAPER_BY_STATES.index)
+    panels.log_scale(ours, "y", pd.Series(ours.dataLim.intervaly))
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def coefficients(published: Published) -> Figure:
+    samples = _best_samples(published)
+    table = pd.concat(of_split(m, "disjoint").assign(series=name) for name, m in samples.items())
+    figure = paper_figures.forest(paper.comparison(table, regress(table.reset_index())))
+    assert figure is not None
+    return figure
+
+
+def causes(published: Published) -> Figure:
+    figure, (floors, epochs) = panels.grid(2, 2, 4.0, 3.7)
+    fixed = published.causes
+    narrow = fixed[fixed["learner"] == "lstm"]
+    samples = {
+        "lstm": narrow,
+        "transformer": of_split(published.both("transformer"), "independent"),
+    }
+    for name, models in samples.items():
+        bound = models[models["capacity_floor"] > 0]
+        floors.scatter(
+            bound["capacity_floor"], bound["kl"], s=16, label=LEARNERS[name], **_LOOKS[name]
+        )
+    floors.set(
+        title="Networks whose D is too small", xlabel="capacity floor", ylabel=panels.KL_LABEL
+    )
+    floors.legend(loc="upper left")
+    pairs = side_by_side(fixed[fixed["hidden_size"] == 64], "learner")
+    epochs.scatter(pairs["lstm"], pairs["longer"], s=16, **_LOOKS["lstm"])
+    epochs.set(title="LSTMs with D = 64", xlabel="KL after 2 epochs", ylabel="KL after 8 epochs")
+    for axes in (floors, epochs):
+        corners = pd.Series(axes.dataLim.extents)
+        ends = [corners.min() / 1.5, corners.max() * 1.5]
+        axes.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
+        for which in "xy":
+            panels.log_scale(axes, which, corners)
+    return figure
+
+
+def split(published: Published) -> Figure:
+    figure, pair = panels.grid(2, 2, 4.0, 3.3)
+    for axes, (label, models), name in zip(
+        pair, _best_samples(published).items(), NETWORKS, strict=True
+    ):
+        true, tested = (side_by_side(models, "split", column) for column in ("kl", "kl_test"))
+        inflation = tested["disjoint"] / true["independent"]
+        axes.scatter(true["expected_length"], inflation, s=16, **_LOOKS[name])
+        axes.axhline(1, color="0.5", linewidth=0.8, zorder=0)
+        axes.set(title=label, xlabel="expected string length (symbols)")
+        panels.log_scale(axes, "x", true["expected_length"])
+    pair[1].sharey(pair[0])
+    pair[0].set_ylabel("KL as the paper measures / independent")
+    panels.log_scale(pair[0], "y", pd.Series(pair[0].dataLim.intervaly))
+    return figure
+
+
+FIGURES = {figure.__name__: figure for figure in (learners, coefficients, causes, split)}

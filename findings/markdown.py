@@ -1,0 +1,55 @@
+"""Numbers and tables as text, and their places in the page."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from findings.estimates import Interval
+from fslm.errors import FslmError
+
+# A header, then the rows.
+Table = Iterable[Sequence[object]]
+
+
+def _number(value: float, decimals: int | None = None) -> str:
+    if decimals is None:
+        decimals = _decimals(value)
+    return f"{round(value, decimals) + 0.0:.{decimals}f}".replace("-", "−")
+
+
+def _decimals(size: float) -> int:
+    """For two or three significant digits."""
+    return max(1 if abs(size) < 100 else 0, 1 - math.floor(math.log10(abs(size)))) if size else 0
+
+
+def percent(share: Interval) -> str:
+    value, low, high = (_number(100 * part, 0) for part in share)
+    return f"{value}% ({low} to {high})"
+
+
+def factor(ratio: Interval) -> str:
+    value, low, high = (_number(part, 2 if ratio.value < 2 else 1) for part in ratio)
+    return f"{value}× ({low} to {high})"
+
+
+def _cell(content: object) -> str:
+    if isinstance(content, Interval):
+        decimals = _decimals(max(abs(content.value), (content.high - content.low) / 2))
+        value, low, high = (_number(part, decimals) for part in content)
+        return f"{value} ({low} to {high})"
+    return _number(content) if isinstance(content, float) else str(content).replace("|", r"\|")
+
+
+def _rendered(table: Table) -> str:
+    header, *rows = (f"| {' | '.join(map(_cell, row))} |" for row in table)
+    return "\n".join([header, "|---" * (header.count(" | ") + 1) + "|", *rows])
+
+
+def with_tables(page: str, tables: Mapping[str, Table]) -> str:
+    """Each table goes between `<!-- NAME -->` and `<!-- end -->`."""
+    for name, table in tables.items():
+        place = re.search(rf"<!-- {name} -->\n((?:\|.*\n|\n)*)<!-- end -->", page)
+        if place is None:
+            raise FslmError(f"the table {name} has no place: <!-- {name} -->, then <!-- end -->")
+        page = f"{page[: place.start(1)]}\n{_rendered(table)}\n\n{page[place.end(1) :]}"
+    return page
