@@ -13,6 +13,11 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    @classmethod
+    def around(cls, value: float, se: np.ndarray, clusters: int) -> "Interval":
+        margin = float(jackknife.margin(se, clusters))
+        return cls(value, value - margin, value + margin)
+
     def exp(self) -> "Interval":
         return Interval(*np.exp(self))
 
@@ -22,8 +27,7 @@ def ratio(topology: pd.Series, top: pd.Series, bottom: pd.Series | float = 1.0) 
     sums = pd.DataFrame({"top": top, "bottom": bottom}).groupby(topology).sum()
     tops, bottoms = sums.to_numpy().T
     value, others = tops.sum() / bottoms.sum(), (tops.sum() - tops) / (bottoms.sum() - bottoms)
-    margin = jackknife.margin(jackknife.standard_error(value, others), len(tops))
-    return Interval(value, value - margin, value + margin)
+    return Interval.around(value, jackknife.standard_error(value, others), len(tops))
 
 
 def typical_factor(topology: pd.Series, top: pd.Series, bottom: pd.Series) -> Interval:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from findings.published import (
+    ESTIMATES,
     LEARNERS,
     NETWORKS,
     PAPER_BY_STATES,
@@ -24,15 +24,8 @@ _LOOKS: dict[str, dict[str, Any]] = {
 }
 
 
-def _doubling_axis(axes: Axes, column: str, values: pd.Series) -> None:
-    axes.set_xscale("log", base=2)
-    axes.set_xticks(sorted(set(values)), [f"{value:g}" for value in sorted(set(values))])
-    axes.set_xlabel(panels.axis_name(column))
-
-
 def _by_states(models: pd.DataFrame, split: str) -> pd.Series:
-    estimate = "kl_test" if split == "disjoint" else "kl"
-    return of_split(models, split).groupby("states")[estimate].mean()
+    return of_split(models, split).groupby("states")[ESTIMATES[split]].mean()
 
 
 def _best_samples(published: Published) -> dict[str, pd.DataFrame]:
@@ -60,7 +53,9 @@ def learners(published: Published) -> Figure:
     theirs.set(title="Disjoint split, on its test set, as in the paper")
     theirs.sharey(ours)
     for axes in (ours, theirs):
-        _doubling_axis(axes, "states", PAPER_BY_STATES.index)
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(PAPER_BY_STATES.index, map(str, PAPER_BY_STATES.index))
+        axes.set_xlabel(panels.axis_name("states"))
     panels.log_scale(ours, "y", pd.Series(ours.dataLim.intervaly))
     figure.legend(loc="outside lower center", ncols=3)
     return figure

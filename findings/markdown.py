@@ -22,21 +22,23 @@ def _decimals(size: float) -> int:
     return max(1 if abs(size) < 100 else 0, 1 - math.floor(math.log10(abs(size)))) if size else 0
 
 
+def _interval(parts: Iterable[float], decimals: int, unit: str = "") -> str:
+    value, low, high = (_number(part, decimals) for part in parts)
+    return f"{value}{unit} ({low} to {high})"
+
+
 def percent(share: Interval) -> str:
-    value, low, high = (_number(100 * part, 0) for part in share)
-    return f"{value}% ({low} to {high})"
+    return _interval((100 * part for part in share), 0, "%")
 
 
 def factor(ratio: Interval) -> str:
-    value, low, high = (_number(part, 2 if ratio.value < 2 else 1) for part in ratio)
-    return f"{value}× ({low} to {high})"
+    return _interval(ratio, 2 if ratio.value < 2 else 1, "×")
 
 
 def _cell(content: object) -> str:
     if isinstance(content, Interval):
         decimals = _decimals(max(abs(content.value), (content.high - content.low) / 2))
-        value, low, high = (_number(part, decimals) for part in content)
-        return f"{value} ({low} to {high})"
+        return _interval(content, decimals)
     return _number(content) if isinstance(content, float) else str(content).replace("|", r"\|")
 
 

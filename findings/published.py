@@ -10,7 +10,8 @@ from fslm.errors import FslmError
 from fslm.formats.text import read_text
 
 FOLDER = Path(__file__).parents[1] / "docs" / "replication"
-SPLITS = ("independent", "disjoint")
+# Each split, and the estimate of KL that the page gives under it.
+ESTIMATES = {"independent": "kl", "disjoint": "kl_test"}
 NETWORKS = ("lstm", "transformer")
 LEARNERS = {
     "lstm": "LSTM",
@@ -35,7 +36,7 @@ class Published(NamedTuple):
 
     @classmethod
     def read(cls, folder: Path) -> "Published":
-        parts = (_read(folder / split, ["learner"]).assign(split=split) for split in SPLITS)
+        parts = (_read(folder / split, ["learner"]).assign(split=split) for split in ESTIMATES)
         return cls(
             pd.concat(parts, ignore_index=True),
             _read(folder / "replication-lstm", ["split"]),
@@ -72,6 +73,6 @@ def of_split(models: pd.DataFrame, split: str) -> pd.DataFrame:
     return models[models["split"] == split]
 
 
-def side_by_side(table: pd.DataFrame, by: str | list[str], value: str = "kl") -> pd.DataFrame:
+def side_by_side(table: pd.DataFrame, by: str, value: str = "kl") -> pd.DataFrame:
     """A row for each automaton, with `value` in a column for each level of `by`."""
     return table.pivot(index=_AUTOMATON, columns=by, values=value).reset_index()

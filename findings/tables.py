@@ -4,23 +4,22 @@ import pandas as pd
 
 from findings.estimates import Interval, factor_per_doubling, ratio, typical_factor
 from findings.markdown import Table, factor, percent
-from findings.published import NETWORKS, Published, of_split, side_by_side
-from fslm.analysis import jackknife, paper
+from findings.published import ESTIMATES, NETWORKS, Published, of_split, side_by_side
+from fslm.analysis import paper
 from fslm.analysis.panels import NAMES
 from fslm.analysis.regression import regress
 
 _SHORT = 10  # symbols, on average
 
 
-def _fit(models: pd.DataFrame, response: str) -> pd.DataFrame:
-    """The paper's regression, by term."""
-    return regress(models.assign(series="")).query("response == @response").set_index("term")
+def _fit(models: pd.DataFrame, split: str) -> pd.DataFrame:
+    """The paper's regression under one split, by term."""
+    fits = regress(of_split(models, split).assign(series=""))
+    return fits[fits["response"] == ESTIMATES[split]].set_index("term")
 
 
 def _beta(fit: pd.DataFrame, term: str) -> Interval:
-    beta, se, clusters = fit.loc[term, ["beta", "se_jackknife", "clusters"]]
-    margin = float(jackknife.margin(se, clusters))
-    return Interval(beta, beta - margin, beta + margin)
+    return Interval.around(*fit.loc[term, ["beta", "se_jackknife", "clusters"]])
 
 
 def _papers(models: pd.DataFrame, term: str) -> str:
@@ -43,19 +42,19 @@ def overview(published: Published) -> Table:
     """A mean is the regression's intercept, so its interval holds the grid fixed."""
     yield "Learner", "Mean KL", "Median", "Per token", "Mean, as the paper measures", "The paper"
     for label, models in (published.networks() | published.others()).items():
-        ours, theirs = of_split(models, "independent"), of_split(models, "disjoint")
+        ours = of_split(models, "independent")
         yield (
-            *(label, _beta(_fit(ours, "kl"), "intercept")),
+            *(label, _beta(_fit(models, "independent"), "intercept")),
             *(ours["kl"].median(), ours["kl_per_token"].mean()),
-            *(_beta(_fit(theirs, "kl_test"), "intercept"), _papers(models, "intercept")),
+            *(_beta(_fit(models, "disjoint"), "intercept"), _papers(models, "intercept")),
         )
 
 
 def rank(published: Published) -> Table:
     yield "β of R", "The paper", "As the paper measures", "Independent", "VIF of R", "Largest VIF"
     for label, models in published.networks().items():
-        ours = _fit(of_split(models, "independent"), "kl")
-        theirs = _fit(of_split(models, "disjoint"), "kl_test")
+        ours = _fit(models, "independent")
+        theirs = _fit(models, "disjoint")
         yield (
             *(label, _papers(models, "rank"), _beta(theirs, "rank"), _beta(ours, "rank")),
             *(theirs["vif"]["rank"], f"{theirs['vif'].max():.0f}"),
@@ -94,14 +93,14 @@ def resemblance(published: Published) -> Table:
     yield "β, as the paper measures", *(NAMES[term] for term in terms)
     yield "The paper's Transformer", *(_papers(published.both("transformer"), t) for t in terms)
     for label, name in (("Our Transformer", "transformer"), ("Uniform guessing", "uniform")):
-        fit = _fit(of_split(published.both(name), "disjoint"), "kl_test")
+        fit = _fit(published.both(name), "disjoint")
         yield label, *(_beta(fit, term) for term in terms)
 
 
 def output_size(published: Published) -> Table:
     yield "", "β of D: the paper", "As the paper measures", "Doubling D multiplies KL by"
     for label, both in published.networks().items():
-        theirs, ours = _fit(of_split(both, "disjoint"), "kl_test"), of_split(both, "independent")
+        theirs, ours = _fit(both, "disjoint"), of_split(both, "independent")
         doubling = factor_per_doubling(ours["topology"], ours["hidden_size"], ours["kl"])
         yield label, _papers(both, "hidden_size"), _beta(theirs, "hidden_size"), factor(doubling)
 

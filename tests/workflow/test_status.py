@@ -1,4 +1,4 @@
-from fslm.store.keys import relative_path
+from fslm.store.files import Store
 from fslm.workflow.config import Study
 from fslm.workflow.plan import Plan
 from fslm.workflow.runs import Run
@@ -12,15 +12,10 @@ def test_time_spent_and_left_follow_the_logged_tasks(tmp_path):
     run.freeze({}, {}, {})
     assert "Time spent" not in describe(plan, 1)
 
-    def store(task):
-        path = tmp_path / relative_path(task.stage, task.key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-
     left, *finished = (cell.evaluation for cell in plan.cells)
     for task in plan.tasks.values():
         if task is not left:
-            store(task)
+            Store(tmp_path).write(task.stage, task.key, b"")
     for task in finished:
         run.note("job", plan.tasks[task.parents["train"]], "done", 600)
         run.note("job", task, "done", 6_000 if task.learner == left.learner else 300)
