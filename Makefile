@@ -7,7 +7,7 @@ INSTALLED := .venv/installed
 install: $(INSTALLED)
 
 # Installing also compiles the kernels, so it is redone when they change.
-$(INSTALLED): pyproject.toml constraints.txt setup.py $(wildcard fslm/learners/kernels/*.[ch])
+$(INSTALLED): pyproject.toml constraints.txt setup.py $(shell find fslm -name '*.[ch]')
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fslm needs Python 3.11 or later: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'

@@ -1,6 +1,6 @@
 """Automata -> datasets -> checkpoints -> KL files -> report. See docs/architecture.md."""
 
-from fslm.workflow.wiring import RUN_VARIABLE, wire
+from fslm.engine.wiring import RUN_VARIABLE, wire
 
 # Reads config.yaml, or in its place the file given with --configfile, and plans the study.
 wiring = wire(workflow)

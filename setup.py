@@ -8,7 +8,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-KERNELS = "fslm/learners/kernels"
+KERNELS = "fslm/learners/neural/kernels"
 FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv"]
 BUILDS: dict[str, list[str]] = {"portable": []}
 if platform.machine() == "x86_64":
@@ -36,7 +36,7 @@ setup(
     cmdclass={"build_py": BuildWithProject},
     ext_modules=[
         Extension(
-            f"fslm.learners.kernels._{name}",
+            f"fslm.learners.neural.kernels._{name}",
             [f"{KERNELS}/kernels.c"],
             depends=sorted(glob(f"{KERNELS}/*.h")),
             extra_compile_args=FLAGS + flags,

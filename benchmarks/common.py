@@ -4,9 +4,9 @@ import platform
 import re
 from pathlib import Path
 
-from fslm.automata.strings import Strings
-from fslm.learners.lstm import LSTM
-from fslm.learners.transformer import Transformer
+from fslm.core.strings import Strings
+from fslm.learners.neural.architectures.lstm.settings import LSTM
+from fslm.learners.neural.architectures.transformer.settings import Transformer
 
 
 def processor() -> str:

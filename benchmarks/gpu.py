@@ -10,11 +10,11 @@ from itertools import islice
 import torch
 
 from benchmarks.common import print_table, processor
-from fslm.automata.families.random_dpfsa import RandomDPFSA
-from fslm.learners.backends.loop import Training
-from fslm.learners.backends.reference import ReferenceStepper
+from fslm.languages.families.random_dpfsa import RandomDPFSA
+from fslm.learners.neural.backends.reference import ReferenceStepper
+from fslm.learners.neural.dispatch import train_stacked
+from fslm.learners.neural.loop import Training
 from fslm.learners.registry import learner
-from fslm.learners.training import train_stacked
 
 STUDY_MODELS, STUDY_STRINGS = 6_480, 18_000
 BASELINE_MODELS, BASELINE_STEPS = 8, 30

@@ -23,8 +23,8 @@ FILL = """
 import sys
 from pathlib import Path
 from fslm.store.files import Store
-from fslm.workflow.config import load_study
-from fslm.workflow.plan import Plan
+from fslm.study.config import load_study
+from fslm.study.plan import Plan
 
 plan, store = Plan(load_study([Path(sys.argv[1])])), Store(Path("results"))
 for task in list(plan.tasks.values())[: int(float(sys.argv[2]) * len(plan.tasks))]:

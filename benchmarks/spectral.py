@@ -22,8 +22,8 @@ from fslm.evaluation.pautomac import pautomac_optimum, pautomac_score  # noqa: E
 from fslm.formats.pautomac_solution import read_solution  # noqa: E402
 from fslm.formats.series import read_series  # noqa: E402
 from fslm.formats.strings import read_strings  # noqa: E402
-from fslm.learners.spectral import Spectral  # noqa: E402
-from fslm.learners.vectors.forecast import ForecastSettings, forecast_series  # noqa: E402
+from fslm.learners.spectral.settings import Spectral  # noqa: E402
+from fslm.sequences.forecast import ForecastSettings, forecast_series  # noqa: E402
 
 
 def peak_memory() -> str:

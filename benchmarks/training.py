@@ -22,11 +22,11 @@ import yaml
 import fslm
 from benchmarks.common import operations, print_table, processor
 from fslm.formats import hdf5
-from fslm.learners.backends.compiled import CompiledStepper
-from fslm.learners.backends.loop import Training
-from fslm.learners.backends.reference import ReferenceStepper
-from fslm.learners.backends.unpadded import UnpaddedStepper
-from fslm.learners.kernels import library
+from fslm.learners.neural.backends.compiled import CompiledStepper
+from fslm.learners.neural.backends.reference import ReferenceStepper
+from fslm.learners.neural.backends.unpadded import UnpaddedStepper
+from fslm.learners.neural.kernels import library
+from fslm.learners.neural.loop import Training
 
 # The grid's diagonal: states, symbols and rank.
 CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]

@@ -8,10 +8,10 @@ from findings.figures import FIGURES
 from findings.markdown import with_tables
 from findings.published import FOLDER, Published
 from findings.tables import TABLES
-from fslm.analysis.style import save_picture, styled
-from fslm.errors import FslmError, located
-from fslm.formats.atomic import write_atomically
-from fslm.formats.text import read_text
+from fslm.core.atomic import write_atomically
+from fslm.core.errors import FslmError, located
+from fslm.core.text import read_text
+from fslm.report.style import save_picture, styled
 
 
 def rebuild(folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fslm.analysis import jackknife
+from fslm.report import jackknife
 
 
 class Interval(NamedTuple):

@@ -14,9 +14,11 @@ from findings.published import (
     of_split,
     side_by_side,
 )
-from fslm.analysis import panels, paper, paper_figures
-from fslm.analysis.regression import regress
-from fslm.analysis.style import COLOURS, MARKERS
+from fslm.report import panels
+from fslm.report.paper import coefficients as paper
+from fslm.report.paper import figures as paper_figures
+from fslm.report.regression import regress
+from fslm.report.style import COLOURS, MARKERS
 
 _LOOKS: dict[str, dict[str, Any]] = {
     name: {"color": COLOURS[number], "marker": MARKERS[place]}

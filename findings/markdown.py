@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from findings.estimates import Interval
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 
 # A header, then the rows.
 Table = Iterable[Sequence[object]]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fslm.errors import FslmError
-from fslm.formats.text import read_text
+from fslm.core.errors import FslmError
+from fslm.core.text import read_text
 
 FOLDER = Path(__file__).parents[1] / "docs" / "replication"
 # Each split, and the estimate of KL that the page gives under it.

@@ -5,9 +5,9 @@ import pandas as pd
 from findings.estimates import Interval, factor_per_doubling, ratio, typical_factor
 from findings.markdown import Table, factor, percent
 from findings.published import ESTIMATES, NETWORKS, Published, of_split, side_by_side
-from fslm.analysis import paper
-from fslm.analysis.panels import NAMES
-from fslm.analysis.regression import regress
+from fslm.report.panels import NAMES
+from fslm.report.paper import coefficients as paper
+from fslm.report.regression import regress
 
 _SHORT = 10  # symbols, on average
 

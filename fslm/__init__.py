@@ -10,24 +10,24 @@ __version__ = "0.2.0"
 
 # Imported on first use: every dry-run and cluster job pays for what is imported here.
 _HOMES = {
-    "Automaton": "automata.probabilistic",
-    "FslmError": "errors",
-    "LanguageModel": "automata.language_model",
-    "SecondOrderRNN": "learners.networks.second_order",
-    "SpectralRNN": "learners.vectors.estimator",
-    "Strings": "automata.strings",
-    "WeightedAutomaton": "automata.weighted",
+    "Automaton": "languages.automata.probabilistic",
+    "FslmError": "core.errors",
+    "LanguageModel": "core.language_model",
+    "SecondOrderRNN": "sequences.second_order",
+    "SpectralRNN": "sequences.estimator",
+    "Strings": "core.strings",
+    "WeightedAutomaton": "sequences.weighted",
     "capacity_floor": "evaluation.floor",
-    "counterexample": "automata.equivalence",
-    "inspect": "automata.summary",
+    "counterexample": "evaluation.equivalence",
+    "inspect": "languages.automata.summary",
     "kl": "evaluation.divergence",
     "learner": "learners.registry",
     "load": "formats.models",
-    "minimise": "automata.minimise",
-    "random_dpfsa": "automata.families.random_dpfsa",
-    "random_pfsa": "automata.families.random_pfsa",
+    "minimise": "languages.automata.minimise",
+    "random_dpfsa": "languages.families.random_dpfsa",
+    "random_pfsa": "languages.families.random_pfsa",
     "save": "formats.models",
-    "snakefile": "workflow.project",
+    "snakefile": "engine.project",
 }
 __all__ = list(_HOMES)
 

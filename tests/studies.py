@@ -9,7 +9,7 @@ import sys
 
 import yaml
 
-from fslm.workflow.overrides import merged
+from fslm.study.overrides import merged
 from tests.support import ROOT
 
 # Learners that need no torch keep a run to a few seconds.

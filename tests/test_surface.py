@@ -6,11 +6,11 @@ import re
 import typer
 
 import fslm
-from fslm.analysis.results import tabulate
 from fslm.cli.main import app
 from fslm.learners.registry import KINDS, learner_class
-from fslm.workflow import config
-from fslm.workflow.experiments import NAMES, Experiments
+from fslm.report.results import tabulate
+from fslm.study import config
+from fslm.study.experiments import NAMES, Experiments
 from tests.studies import Folder
 from tests.support import ROOT
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fslm.errors import FslmError, located
+from fslm.core.errors import FslmError, located
 
 
 def forecast(
@@ -24,10 +24,10 @@ def forecast(
     """Forecast a CSV column with a linear 2-RNN, beside persistence and an autoregression."""
     import pandas as pd
 
-    from fslm.analysis.forecast import plot_forecast
     from fslm.formats.series import read_series
     from fslm.formats.tables import write_csv
-    from fslm.learners.vectors.forecast import ForecastSettings, forecast_series
+    from fslm.report.forecast_figure import plot_forecast
+    from fslm.sequences.forecast import ForecastSettings, forecast_series
 
     settings = ForecastSettings.parse(
         {"window": window, "horizon": horizon, "test_fraction": test_fraction}

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from fslm.errors import FslmError, located
-from fslm.workflow.overrides import assignments
+from fslm.core.errors import FslmError, located
+from fslm.study.overrides import assignments
 
 Format = Annotated[
     str | None, typer.Option(help="h5, yaml, att or pautomac; by default the file's name says.")
@@ -45,8 +45,8 @@ def inspect(
     normalize: Normalize = False,
 ) -> None:
     """An automaton's sizes, rank, entropy and expected length."""
-    from fslm.automata import summary
     from fslm.formats.automata import read_automaton
+    from fslm.languages.automata import summary
 
     read = read_automaton(automaton, format, symbols, normalize)
     with located(automaton):
@@ -150,7 +150,7 @@ def learn(
     """Fit a learner to a strings file, and write a checkpoint."""
     from fslm.formats.models import save
     from fslm.formats.strings import read_strings
-    from fslm.workflow.sweeps import parse_study_learner
+    from fslm.study.sweeps import parse_study_learner
 
     if output.suffix.lower() != ".safetensors":
         raise FslmError(f"{output}: a checkpoint's name must end in .safetensors")
@@ -179,8 +179,8 @@ def convert(
     ] = False,
 ) -> None:
     """Write an automaton in another format."""
-    from fslm.automata import minimise as minimising
     from fslm.formats.automata import read_automaton, write_automaton
+    from fslm.languages.automata import minimise as minimising
 
     automaton = read_automaton(source, format, symbols, normalize)
     with located(source):
@@ -197,7 +197,7 @@ def equivalent(
     normalize: Normalize = False,
 ) -> None:
     """Whether two automata give every string the same probability. If not, exit 1 and show one."""
-    from fslm.automata.equivalence import counterexample
+    from fslm.evaluation.equivalence import counterexample
     from fslm.formats.automata import read_automaton
 
     found = counterexample(*(read_automaton(path, format, symbols, normalize) for path in (p, q)))
@@ -214,7 +214,7 @@ def draw(
     normalize: Normalize = False,
 ) -> None:
     """Draw an automaton as .png, .pdf or .svg, or write it as .dot for Graphviz."""
-    from fslm.analysis.drawing import draw_automaton
     from fslm.formats.automata import read_automaton
+    from fslm.report.automaton_picture import draw_automaton
 
     draw_automaton(read_automaton(automaton, format, symbols, normalize), output)

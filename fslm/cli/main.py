@@ -10,7 +10,7 @@ import typer
 import fslm
 from fslm.cli import languages, studies
 from fslm.cli.forecast import forecast
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 
 app = typer.Typer(
     add_completion=False,

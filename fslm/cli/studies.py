@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
+from fslm.engine.project import snakefile, start_project
 from fslm.formats.config_yaml import read_config
-from fslm.workflow.overrides import assignments
-from fslm.workflow.project import snakefile, start_project
+from fslm.study.overrides import assignments
 
 ConfigFiles = Annotated[
     list[Path] | None, typer.Option("--configfile", help="The study; by default config.yaml.")
@@ -24,7 +24,7 @@ Overrides = Annotated[
 
 
 def _study(configfile: list[Path] | None, config: list[str] | None) -> Any:
-    from fslm.workflow.config import load_study
+    from fslm.study.config import load_study
 
     return load_study(configfile or [], assignments(config))
 
@@ -80,16 +80,16 @@ def status(
     ),
 ) -> None:
     """What is done and what it cost, what failed, and how long the rest will take."""
-    from fslm.workflow.plan import Plan
-    from fslm.workflow.status import describe
+    from fslm.engine.status import describe
+    from fslm.study.plan import Plan
 
     print(describe(Plan(_study(configfile, config)), cores))
 
 
 def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Write the report of what is finished, even while a run goes on."""
-    from fslm.workflow.plan import Plan
-    from fslm.workflow.reporting import write_study_report
+    from fslm.study.gather import write_study_report
+    from fslm.study.plan import Plan
 
     plan = Plan(_study(configfile, config))
     missing, damaged, summary = write_study_report(plan)
@@ -102,7 +102,7 @@ def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
 
 def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """A stored file's lineage, back to its automaton's spec."""
-    from fslm.workflow.audit import lineage
+    from fslm.store.verify import lineage
 
     # results.csv gives paths from the results folder.
     if not path.exists() and path.parts[:1] == ("store",):
@@ -112,8 +112,8 @@ def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) ->
 
 def verify(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Check every file of the store against its checksum, its name and its parents."""
+    from fslm.store import verify as audit
     from fslm.store.files import Store
-    from fslm.workflow import audit
 
     store = Store(_study(configfile, config).results)
     count, faults = audit.verify(store)
@@ -132,11 +132,11 @@ def gc(
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
 ) -> None:
     """List the stored files that no study and no report in this folder uses."""
+    from fslm.engine import in_use
     from fslm.store.files import Store
-    from fslm.workflow import garbage
 
-    studies = garbage.folder_studies(configfile or [], assignments(config))
-    paths = garbage.unused(Store(studies[0].results), studies)
+    studies = in_use.folder_studies(configfile or [], assignments(config))
+    paths = in_use.unused(Store(studies[0].results), studies)
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     for path in paths:
         print(path)

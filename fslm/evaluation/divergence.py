@@ -1,10 +1,10 @@
 """KL between any two language models, by the best route that they allow."""
 
-from fslm.automata.language_model import LanguageModel
-from fslm.automata.measures import Estimate
-from fslm.automata.probabilistic import Automaton
+from fslm.core.language_model import LanguageModel
 from fslm.evaluation.exact import exact_kl
 from fslm.evaluation.sampled import stepwise_kl
+from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.quantities import Estimate
 
 _USUAL_LENGTH = 128
 

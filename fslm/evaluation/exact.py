@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fslm import limits
-from fslm.automata.measures import solve_visits
-from fslm.automata.minimise import minimise
-from fslm.automata.probabilistic import Automaton
-from fslm.automata.visits import visits_within
+from fslm.core import limits
 from fslm.evaluation.sampled import divergences, matching_columns
+from fslm.languages.automata.minimise import minimise
+from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.quantities import solve_visits
+from fslm.languages.automata.visits import visits_within
 
 
 def exact_kl(p: Automaton, q: Automaton, max_length: int | None = None) -> float | None:

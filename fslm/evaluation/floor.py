@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import optimize, special
 
-from fslm.automata import measures
-from fslm.automata.probabilistic import Automaton
+from fslm.languages.automata import quantities
+from fslm.languages.automata.probabilistic import Automaton
 
 _LARGEST_TABLE = 100_000  # reachable states × outcomes
 _STARTS = 4
@@ -19,9 +19,9 @@ def capacity_floor(automaton: Automaton, hidden_size: int, max_length: int = 128
     """
     if not automaton.deterministic:
         return None
-    visits = measures.visits(automaton, max_length)
+    visits = quantities.visits(automaton, max_length)
     visits, p = visits[visits > 0], automaton.emissions[visits > 0]
-    centred = measures.centred_rank(automaton)
+    centred = quantities.centred_rank(automaton)
     enough = min(len(p), len(automaton.alphabet), len(p) if centred is None else centred)
     if hidden_size >= enough:
         return 0.0

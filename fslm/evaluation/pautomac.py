@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 
 
 def pautomac_score(solution: np.ndarray, log_probs: np.ndarray) -> float:

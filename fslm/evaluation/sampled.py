@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fslm.automata.language_model import LanguageModel, tokens_per_group
-from fslm.automata.measures import Estimate
-from fslm.automata.strings import Strings
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel, tokens_per_group
+from fslm.core.strings import Strings
+from fslm.languages.automata.quantities import Estimate
 
 
 class StepwiseKL(NamedTuple):

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fslm.automata.measures import Estimate
-from fslm.automata.probabilistic import Automaton
-from fslm.automata.strings import Strings
+from fslm.core.strings import Strings
 from fslm.evaluation.floor import capacity_floor
 from fslm.evaluation.sampled import stepwise_kl
+from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.quantities import Estimate
 from fslm.learners.base import LearnedModel
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 from fslm.formats.builder import EPSILONS, Builder, refuse_epsilon
+from fslm.languages.automata.probabilistic import Automaton
 
 # OpenFst keeps weights as 32-bit floats, and may print six digits of them.
 _TOLERANCE = 2e-5

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError, located, suggestion
+from fslm.core.atomic import write_atomically
+from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.text import read_bytes, read_text
 from fslm.formats import att, automaton_yaml, pautomac_model
-from fslm.formats.atomic import write_atomically
-from fslm.formats.text import read_bytes, read_text
+from fslm.languages.automata.probabilistic import Automaton
 
 _BY_EXTENSION = {
     "h5": "h5",

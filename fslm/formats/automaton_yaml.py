@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError, suggestion
+from fslm.core.errors import FslmError, suggestion
 from fslm.formats import seal
 from fslm.formats.builder import Builder, probability, refuse_epsilon
 from fslm.formats.config_yaml import yaml_fault
+from fslm.languages.automata.probabilistic import Automaton
 
 _KEYS = ("initial", "arcs", "final", "alphabet", "states", "format_version")
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

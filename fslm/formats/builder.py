@@ -8,9 +8,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from fslm import limits
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.languages.automata.probabilistic import Automaton
 
 EPSILONS = frozenset({"", "<eps>", "<epsilon>", "@0@", "@_epsilon_symbol_@", "ε", "ϵ"})
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 from fslm.formats import seal
 from fslm.learners.base import LearnedModel
-from fslm.learners.plugin import PluginSettings, Source
+from fslm.learners.plugins.settings import PluginSettings, Source
 from fslm.learners.registry import parse_learner
 
 

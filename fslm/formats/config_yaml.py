@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from fslm.errors import FslmError
-from fslm.formats.text import read_text
+from fslm.core.errors import FslmError
+from fslm.core.text import read_text
 
 
 class _Loader(yaml.SafeLoader):

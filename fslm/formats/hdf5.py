@@ -9,12 +9,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from fslm import limits
-from fslm.automata.probabilistic import Arcs, Automaton
-from fslm.automata.splits import Dataset
-from fslm.automata.strings import Strings
-from fslm.errors import FslmError
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.core.strings import Strings
 from fslm.formats import seal
+from fslm.languages.automata.probabilistic import Arcs, Automaton
+from fslm.languages.splits import Dataset
 
 Record = Mapping[str, Any]
 _STRING_FIELDS = ("symbols", "offsets", "cut")

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from fslm.automata.language_model import LanguageModel
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError, located
+from fslm.core.atomic import write_atomically
+from fslm.core.errors import FslmError, located
+from fslm.core.language_model import LanguageModel
+from fslm.core.text import read_bytes, read_text
 from fslm.formats import checkpoint
-from fslm.formats.atomic import write_atomically
 from fslm.formats.automata import format_of, read_automaton, write_automaton
-from fslm.formats.text import read_bytes, read_text
+from fslm.languages.automata.probabilistic import Automaton
 from fslm.learners.base import LearnedModel
-from fslm.learners.plugin import Source
+from fslm.learners.plugins.settings import Source
 
 
 def load(

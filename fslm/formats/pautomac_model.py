@@ -5,10 +5,10 @@ An arc weighs (1 - F[q]) × S[q, a] × T[q, a, r], and a final weight is F[q].
 
 import re
 
-from fslm import limits
-from fslm.automata.probabilistic import Automaton
-from fslm.errors import FslmError, located
+from fslm.core import limits
+from fslm.core.errors import FslmError, located
 from fslm.formats.builder import Builder, probability
+from fslm.languages.automata.probabilistic import Automaton
 
 _INDICES = {"I": 1, "F": 1, "S": 2, "T": 3}
 _HEADING = re.compile(r"([IFST])\s*:.*", re.IGNORECASE)

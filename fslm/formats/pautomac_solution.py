@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fslm.errors import FslmError
-from fslm.formats.text import read_text
+from fslm.core.errors import FslmError
+from fslm.core.text import read_text
 
 
 def read_solution(path: Path) -> np.ndarray:

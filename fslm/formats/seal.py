@@ -7,7 +7,7 @@ written over the zeros, so it covers every byte of any format.
 import hashlib
 import re
 
-from fslm.errors import FslmError
+from fslm.core.errors import FslmError
 
 FORMAT_VERSION = 1
 _PREFIX = b"fslm-sha256:"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fslm.errors import FslmError, located
-from fslm.formats.text import read_text
+from fslm.core.errors import FslmError, located
+from fslm.core.text import read_text
 
 # The first wins a tie, so that a lone column may have decimal commas.
 _SEPARATORS = ";\t,|"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fslm import limits
-from fslm.automata.strings import Strings
-from fslm.errors import FslmError, located, suggestion
-from fslm.formats.text import read_text
+from fslm.core import limits
+from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.strings import Strings
+from fslm.core.text import read_text
 
 FORMATS = ("plain", "pautomac")
 _PAUTOMAC_SYMBOLS = 1_000_000

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fslm.formats.atomic import write_atomically
+from fslm.core.atomic import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fslm.automata.language_model import LanguageModel
-from fslm.automata.probabilistic import Automaton
-from fslm.automata.strings import Strings
-from fslm.errors import FslmError
-from fslm.settings import Settings
+from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel
+from fslm.core.settings import Settings
+from fslm.core.strings import Strings
+from fslm.languages.automata.probabilistic import Automaton
 
 
 class LearnedModel(LanguageModel):

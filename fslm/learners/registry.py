@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from fslm.errors import FslmError, suggestion
+from fslm.core.errors import FslmError, suggestion
 from fslm.learners.base import Learner
 
-# Each kind is the module of that name, and this class in it.
+# Each kind's class, from this package. It is imported when a config names it.
 KINDS = {
-    "lstm": "LSTM",
-    "transformer": "Transformer",
-    "spectral": "Spectral",
-    "second_order_rnn": "SecondOrderRNNLearner",
-    "uniform": "Uniform",
-    "ngram": "NGram",
-    "oracle": "Oracle",
-    "module": "ModuleLearner",
-    "custom": "CustomLearner",
+    "lstm": "neural.architectures.lstm.settings.LSTM",
+    "transformer": "neural.architectures.transformer.settings.Transformer",
+    "spectral": "spectral.settings.Spectral",
+    "second_order_rnn": "neural.architectures.second_order_rnn.settings.SecondOrderRNNLearner",
+    "uniform": "counting.uniform.Uniform",
+    "ngram": "counting.ngram.NGram",
+    "oracle": "counting.oracle.Oracle",
+    "module": "plugins.module.ModuleLearner",
+    "custom": "plugins.custom.CustomLearner",
 }
 
 
@@ -26,7 +26,8 @@ def learner_class(kind: object, place: str = "") -> type[Learner]:
         key = f"{place}.kind" if place else "kind"
         cause = "this key is required" if kind is None else f"unknown learner {kind!r}"
         raise FslmError(f"{key}: {cause}; {suggestion(kind, KINDS)}")
-    return getattr(import_module(f"fslm.learners.{kind}"), KINDS[kind])
+    module, _, name = KINDS[kind].rpartition(".")
+    return getattr(import_module(f"fslm.learners.{module}"), name)
 
 
 def parse_learner(values: Mapping[str, Any], place: str = "") -> Learner:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fslm
-from fslm.errors import FslmError
+from fslm.core.atomic import write_atomically
+from fslm.core.errors import FslmError
 from fslm.formats import seal
-from fslm.formats.atomic import write_atomically
 from fslm.store.keys import STAGES, key_of, relative_path
 
 _LIBRARIES = ("numpy", "scipy", "h5py", "torch")

@@ -10,9 +10,9 @@ import time
 
 import pytest
 
+from tests.engine.test_faults import held_study, start
 from tests.studies import TINY_NETWORKS
 from tests.support import ROOT
-from tests.workflow.test_faults import held_study, start
 
 pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), reason="no sbatch")]
 

@@ -6,10 +6,10 @@ from scipy import special
 
 import fslm
 from fslm import Automaton
-from fslm.automata import measures
 from fslm.evaluation.sampled import stepwise_kl
 from fslm.evaluation.scores import score_model
-from fslm.learners.oracle import OracleModel
+from fslm.languages.automata import quantities
+from fslm.learners.counting.oracle import OracleModel
 from tests.support import all_strings, figure_one, plain_probabilities, small_automaton
 
 seeds = st.integers(0, 10_000)
@@ -86,7 +86,7 @@ def test_the_floor_is_zero_from_the_centred_rank_and_positive_below(states, symb
 
 def test_the_fit_itself_reaches_zero_at_the_centred_rank(monkeypatch):
     automaton = fslm.random_dpfsa(8, 8, 2, seed=1)
-    monkeypatch.setattr(measures, "centred_rank", lambda _: None)
+    monkeypatch.setattr(quantities, "centred_rank", lambda _: None)
     assert fslm.capacity_floor(automaton, 2) < 1e-6 < fslm.capacity_floor(automaton, 1)
 
 
@@ -100,5 +100,5 @@ def test_the_floor_equals_a_brute_force_search(seed):
     log_q = special.log_softmax(directions[:, None] * lengths[:, None], axis=-1)
     p = automaton.emissions
     per_state = (-log_q @ p.T).min(axis=1) - special.entr(p).sum(axis=1)
-    searched = (per_state @ measures.visits(automaton, 128)).min()
+    searched = (per_state @ quantities.visits(automaton, 128)).min()
     assert searched * 0.98 - 1e-4 <= fslm.capacity_floor(automaton, 1) <= searched + 1e-9

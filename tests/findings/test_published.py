@@ -10,8 +10,8 @@ from findings.__main__ import rebuild
 from findings.published import FOLDER, Published
 from fslm import FslmError
 from fslm.store.keys import relative_path
-from fslm.workflow.config import load_study
-from fslm.workflow.plan import Plan
+from fslm.study.config import load_study
+from fslm.study.plan import Plan
 from tests.support import ROOT
 
 PAGE = FOLDER / "README.md"

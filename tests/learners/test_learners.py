@@ -6,9 +6,9 @@ import torch
 
 import fslm
 from fslm import FslmError, Strings
-from fslm.learners.backends.loop import Training
-from fslm.learners.oracle import _expected_counts
-from fslm.learners.training import train
+from fslm.learners.counting.oracle import _expected_counts
+from fslm.learners.neural.dispatch import train
+from fslm.learners.neural.loop import Training
 from tests.support import figure_one, small_automaton
 
 SMALL = {

@@ -3,7 +3,7 @@ import pytest
 
 import fslm
 from fslm import FslmError
-from fslm.workflow.sweeps import parse_study_learner
+from fslm.study.sweeps import parse_study_learner
 from tests.support import figure_one
 
 MODULE = """

@@ -10,9 +10,9 @@ from fslm import Automaton, FslmError, Strings
 from fslm.evaluation.pautomac import pautomac_optimum, pautomac_score
 from fslm.formats.pautomac_solution import read_solution
 from fslm.formats.strings import read_strings
-from fslm.learners.spectral import Spectral
-from fslm.learners.wfa.recurrence import Batch, Weights, gradient
-from fslm.learners.wfa.statistics import count_blocks
+from fslm.learners.spectral.recurrence import Batch, Weights, gradient
+from fslm.learners.spectral.settings import Spectral
+from fslm.learners.spectral.statistics import count_blocks
 from tests.support import all_strings, figure_one, shared_data, small_automaton
 
 STATISTICS = ["substring", "prefix", "suffix", "string"]

@@ -1,0 +1,24 @@
+"""Sizes past which fslm refuses at once. docs/config.md and docs/spectral.md list them."""
+
+from fslm.core.errors import FslmError
+
+AUTOMATA = 200_000
+MODELS = 500_000
+STATES_TIMES_SYMBOLS = 10_000_000
+ARCS = 20_000_000
+STRINGS = 10_000_000
+STRING_LENGTH = 1_000_000
+SAMPLED_SYMBOLS = 500_000_000
+PARAMETERS = 200_000_000
+HIDDEN_SIZE = 4_096
+
+SPECTRAL_SYMBOLS = 2_000
+SPECTRAL_WEIGHTS = 20_000_000  # symbols × rank²
+DENSE_ENTRIES = 30_000_000  # of the matrix that recovers a dense Hankel tensor
+CORE_ENTRIES = 8_000  # of one core of a tensor train
+FORECAST_WINDOW = 200
+
+
+def check(what: str, size: float, limit: int) -> None:
+    if size > limit:
+        raise FslmError(f"{what} is {size:,.0f}, past the limit of {limit:,}")

@@ -1,0 +1,142 @@
+"""A batch of strings, stored flat."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fslm.core.errors import FslmError
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges `start … start + size - 1`, one after another."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Strings:
+    """String i is `symbols[offsets[i]:offsets[i + 1]]`, as indices into `alphabet`.
+
+    A *token* is something that a model predicts: each symbol, then EOS unless the string
+    was cut. EOS as a target, and BOS as an input, have the index `len(alphabet)`.
+    """
+
+    alphabet: tuple[str, ...]
+    symbols: np.ndarray
+    offsets: np.ndarray
+    cut: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alphabet", tuple(self.alphabet))
+        symbols = np.asarray(self.symbols)
+        if symbols.size and not 0 <= symbols.min() <= symbols.max() < len(self.alphabet):
+            raise FslmError(f"a symbol index is outside the alphabet of {len(self.alphabet)}")
+        for name, dtype in [("symbols", np.int32), ("offsets", np.int64), ("cut", bool)]:
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), dtype))
+        if (
+            self.offsets.shape != (len(self.cut) + 1,)
+            or self.offsets[0] != 0
+            or self.symbols.shape != (self.offsets[-1],)
+            or (self.lengths < 0).any()
+        ):
+            raise FslmError("offsets must rise from 0 to the number of symbols, one step a string")
+
+    @classmethod
+    def of(
+        cls, strings: Iterable[Sequence[str]], alphabet: Sequence[str] | None = None
+    ) -> "Strings":
+        """From sequences of symbol names. The alphabet defaults to the sorted names seen."""
+        rows = [list(string) for string in strings]
+        if alphabet is None:
+            alphabet = sorted({symbol for row in rows for symbol in row})
+        index = {symbol: number for number, symbol in enumerate(alphabet)}
+        try:
+            symbols = [index[symbol] for row in rows for symbol in row]
+        except KeyError as error:
+            raise FslmError(f"the symbol {error.args[0]!r} is outside the alphabet") from None
+        offsets = offsets_of(np.array([len(row) for row in rows], dtype=np.int64))
+        return cls(tuple(alphabet), np.array(symbols, np.int32), offsets, np.zeros(len(rows), bool))
+
+    def __len__(self) -> int:
+        return len(self.cut)
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        for start, stop in pairwise(self.offsets.tolist()):
+            yield tuple(self.alphabet[symbol] for symbol in self.symbols[start:stop].tolist())
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def token_counts(self) -> np.ndarray:
+        return self.lengths + ~self.cut
+
+    @cached_property
+    def token_offsets(self) -> np.ndarray:
+        return offsets_of(self.token_counts)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Every token, string after string."""
+        return np.insert(self.symbols, self.offsets[1:][~self.cut], len(self.alphabet))
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The token before each of `targets`."""
+        inputs = np.roll(self.targets, 1)
+        inputs[self.token_offsets[:-1][self.token_counts > 0]] = len(self.alphabet)
+        return inputs
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The place of each token in its string."""
+        return spans(np.zeros(len(self), np.int64), self.token_counts)
+
+    def sum_per_string(self, per_token: np.ndarray) -> np.ndarray:
+        owners = np.repeat(np.arange(len(self)), self.token_counts)
+        return np.bincount(owners, weights=per_token, minlength=len(self)).astype(np.float64)
+
+    def take(self, indices: np.ndarray) -> "Strings":
+        lengths = self.lengths[indices]
+        symbols = self.symbols[spans(self.offsets[indices], lengths)]
+        return Strings(self.alphabet, symbols, offsets_of(lengths), self.cut[indices])
+
+    def over(self, alphabet: Sequence[str]) -> "Strings":
+        """The same strings, numbered by another alphabet: symbols match by name."""
+        if tuple(alphabet) == self.alphabet:
+            return self
+        index = {symbol: number for number, symbol in enumerate(alphabet)}
+        symbols = np.array([index.get(name, -1) for name in self.alphabet], np.int32)[self.symbols]
+        if (symbols < 0).any():
+            name = self.alphabet[self.symbols[np.argmin(symbols)]]
+            raise FslmError(f"the symbol {name!r} is outside the model's alphabet")
+        return Strings(tuple(alphabet), symbols, self.offsets, self.cut)
+
+    def steps(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Per position: the strings with a token there, and those tokens' indices.
+
+        The longest strings come first, so each step's strings lead the previous step's.
+        """
+        order = np.argsort(-self.token_counts, kind="stable")
+        counts, starts = self.token_counts[order], self.token_offsets[order]
+        alive = np.searchsorted(-counts, -np.arange(counts.max(initial=0)))
+        for position, count in enumerate(alive.tolist()):
+            yield order[:count], starts[:count] + position
+
+    def groups(self, tokens: int) -> Iterator[np.ndarray]:
+        """Indices of like-length strings: at most `tokens` once padded, or a single string."""
+        order = np.argsort(-self.token_counts, kind="stable")
+        counts = self.token_counts[order]
+        start = 0
+        while start < len(order):
+            stop = start + max(1, tokens // max(1, int(counts[start])))
+            yield order[start:stop]
+            start = stop

@@ -1,0 +1,1 @@
+"""How a study's files get made: chunks, runs and workers, under Snakemake."""

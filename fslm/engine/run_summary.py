@@ -1,0 +1,45 @@
+"""What a run says when it ends."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+
+from fslm.core.errors import FslmError
+from fslm.engine.runs import Event, Run, latest_events
+from fslm.study.plan import Plan, Progress
+
+_NAMED_FAILURES = 20
+
+
+def failure_lines(plan: Plan, events: Mapping[str, Event], existing: set[str]) -> list[str]:
+    """The failed tasks, grouped by cause."""
+    by_cause = defaultdict(list)
+    for key, event in events.items():
+        if event.outcome == "failed" and key in plan.tasks and key not in existing:
+            by_cause[event.message].append((plan.tasks[key].label, event.log))
+    lines = []
+    for cause, failed in list(by_cause.items())[:_NAMED_FAILURES]:
+        lines.append(f"  {cause}")
+        lines += [f"    {label} (log: {log})" for label, log in failed[:_NAMED_FAILURES]]
+        if len(failed) > _NAMED_FAILURES:
+            lines.append(f"    and {len(failed) - _NAMED_FAILURES:,} more")
+    if len(by_cause) > _NAMED_FAILURES:
+        lines.append(f"  and {len(by_cause) - _NAMED_FAILURES:,} more causes; see the report")
+    return lines
+
+
+def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> None:
+    failures = failure_lines(plan, latest_events([run]), Progress(plan).existing)
+    receipt, missing = run.receipt("report"), 0
+    if wanted_report and failures and not succeeded and not receipt.exists():
+        from fslm.study.gather import report_of_run
+
+        report_of_run(run)  # Snakemake did not get that far
+    # Only a report of this run: an older one may be of another config.
+    if receipt.exists():
+        missing, damaged, summary = json.loads(receipt.read_text())
+        failures += [f"  {fault}" for fault in damaged]
+        print(summary, flush=True)
+    if failures or missing:
+        count = [f"{missing:,} of {len(plan.cells):,} models are missing."] if missing else []
+        raise FslmError("\n".join([*count, *(["What failed:"] if failures else []), *failures]))

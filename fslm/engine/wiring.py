@@ -1,0 +1,106 @@
+"""What the Snakefile's rules ask for: paths, resources and inputs."""
+
+import math
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fslm.core.errors import FslmError
+from fslm.engine.chunks import Job
+from fslm.engine.runs import Run
+from fslm.store.keys import KEY_PATTERN, relative_path
+from fslm.study.experiments import NAMES
+
+RUN_VARIABLE = "FSLM_RUN"
+
+
+@contextmanager
+def one_message() -> Iterator[None]:
+    """Snakemake would wrap an exception in a traceback."""
+    try:
+        yield
+    except (FslmError, OSError) as error:
+        print(f"fslm: {error}", file=sys.stderr)
+        sys.exit(1)
+
+
+def wire(workflow: Any) -> "Wiring":
+    with one_message():
+        if workflow.is_main_process:
+            from fslm.engine.controller import Planner
+
+            return Planner(workflow)
+        run = Run(Path(os.environ[RUN_VARIABLE]))
+        jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
+        return Wiring(workflow, run, run.facts, jobs)
+
+
+class Wiring:
+    """Paths and resources. This much serves a cluster job, which plans nothing."""
+
+    def __init__(
+        self, workflow: Any, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]
+    ) -> None:
+        self.run, self.jobs = run, jobs
+        self.results = Path(facts["results"])
+        self.folder = self.results / facts["name"]
+        self.experiment_names = NAMES
+        self._training_environment = facts["training_environment"]
+        self._environments = Path(workflow.basedir, "envs")
+        if not self._environments.is_dir():
+            self._environments = Path(str(workflow.current_basedir), "envs")
+        python = "python" if uses_conda(workflow) else sys.executable
+        launcher = Path(__file__).with_name("job_script.py")
+        self.worker = shlex.join([python, "-P", str(launcher), str(run.folder)])
+        os.environ[RUN_VARIABLE] = str(run.folder)
+
+    def store_file(self, stage: str) -> str:
+        return str(self.results / relative_path(stage, f"{{job,{KEY_PATTERN}}}"))
+
+    def receipt(self, group: str) -> str:
+        return str(self.run.receipt(f"{{job,{group}-[0-9]+}}"))
+
+    def log(self, job: str = "{job}") -> str:
+        return str(self.run.log(job))
+
+    def environment(self, training: bool = False) -> str:
+        name = self._training_environment if training else "cpu"
+        return str(self._environments.absolute() / f"{name}.yaml")
+
+    def experiment_folder(self, name: str) -> Path:
+        return self.results / "experiments" / name
+
+    def job(self, name: str) -> Job:
+        return self.jobs[name]
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        """Thrice the guess, since nodes differ and a worker may lack the kernels."""
+        return attempt * math.ceil(10 + 3 * self.job(wildcards.get("job", "report")).seconds / 60)
+
+    def megabytes(self, wildcards: Any, attempt: int) -> int:
+        return attempt * math.ceil(2_000 + self.job(wildcards.get("job", "report")).tokens * 2e-4)
+
+    def training_megabytes(self, wildcards: Any, attempt: int) -> int:
+        """With room for CUDA's libraries and a stack's data."""
+        return self.megabytes(wildcards, attempt) + attempt * 4_000
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def report_inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def experiment_inputs(self, wildcards: Any) -> list[str]:
+        return []
+
+    def begin(self) -> None: ...
+
+    def end(self, succeeded: bool) -> None: ...
+
+
+def uses_conda(workflow: Any) -> bool:
+    return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)

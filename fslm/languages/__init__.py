@@ -1,0 +1,1 @@
+"""What a study learns: languages, and the families that list them."""

@@ -1,0 +1,247 @@
+"""Probabilistic automata, deterministic or not, with their arcs stored sparsely."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel, strings_from_steps
+from fslm.core.strings import Strings, offsets_of, spans
+
+# Sums this close to one are left as they are, so that a round trip changes no bit.
+_ROUNDING = 1e-12
+
+
+class Arcs(NamedTuple):
+    source: np.ndarray
+    symbol: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+
+
+class Automaton(LanguageModel):
+    """A probabilistic automaton that stops with probability one.
+
+    Arcs are kept sorted by source, symbol and target; repeated arcs are added up and
+    arcs of weight zero dropped. `logits`, of shape [symbols + 1, states] with EOS last,
+    is the matrix that a generator made the weights from.
+    """
+
+    def __init__(
+        self,
+        alphabet: Sequence[str],
+        initial: np.ndarray,
+        final: np.ndarray,
+        arcs: Sequence[np.ndarray],
+        *,
+        state_names: Sequence[str] | None = None,
+        logits: np.ndarray | None = None,
+        normalize: bool = False,
+        tolerance: float = 1e-6,
+    ) -> None:
+        """`arcs` is four arrays: source, symbol, target and weight."""
+        self.alphabet = tuple(alphabet)
+        self.initial = np.array(initial, np.float64)
+        self.final = np.array(final, np.float64)
+        self.states = self.initial.size
+        self.state_names = tuple(state_names or map(str, range(self.states)))
+        self.logits = logits
+        self._check_shapes()
+        self.arcs = self._tidy(arcs)
+        self._normalize(np.inf if normalize else tolerance)
+        self._check_stops()
+
+    @classmethod
+    def of(
+        cls,
+        initial: Mapping[str, float],
+        arcs: Iterable[tuple[str, str, str, float]],
+        final: Mapping[str, float],
+        *,
+        normalize: bool = False,
+    ) -> "Automaton":
+        """From names: each arc is (from, symbol, to, probability)."""
+        rows = list(arcs)
+        names = sorted({*initial, *final, *(row[0] for row in rows), *(row[2] for row in rows)})
+        alphabet = sorted({row[1] for row in rows})
+        state = {name: number for number, name in enumerate(names)}
+        symbol = {name: number for number, name in enumerate(alphabet)}
+        table = np.array([(state[q], symbol[a], state[r], w) for q, a, r, w in rows]).reshape(-1, 4)
+        return cls(
+            alphabet,
+            np.array([initial.get(name, 0.0) for name in names]),
+            np.array([final.get(name, 0.0) for name in names]),
+            list(table.T),
+            state_names=names,
+            normalize=normalize,
+        )
+
+    def _check_shapes(self) -> None:
+        size = len(self.alphabet)
+        limits.check("states × symbols", self.states * size, limits.STATES_TIMES_SYMBOLS)
+        if not self.initial.shape == self.final.shape == (len(self.state_names),):
+            raise FslmError("initial weights, final weights and state names differ in number")
+        if len(set(self.alphabet)) < size or len(set(self.state_names)) < self.states:
+            raise FslmError("a symbol or a state is named twice")
+        if self.logits is not None and self.logits.shape != (size + 1, self.states):
+            raise FslmError(f"logits must have the shape {(size + 1, self.states)}")
+
+    def _tidy(self, arcs: Sequence[np.ndarray]) -> Arcs:
+        source, symbol, target = (np.asarray(column, np.int64) for column in arcs[:3])
+        weight = np.asarray(arcs[3], np.float64)
+        if not source.shape == symbol.shape == target.shape == weight.shape == (weight.size,):
+            raise FslmError("the arcs' sources, symbols, targets and weights differ in number")
+        limits.check("the number of arcs", len(weight), limits.ARCS)
+        shape = (self.states, len(self.alphabet), self.states)
+        for column, size in zip((source, symbol, target), shape, strict=True):
+            if ((column < 0) | (column >= size)).any():
+                raise FslmError("an arc names a state or a symbol that does not exist")
+        every = np.arange(self.states)
+        for owners, weights in [(every, self.initial), (every, self.final), (source, weight)]:
+            wrong = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+            if len(wrong):
+                name = self.state_names[owners[wrong[0]]]
+                raise FslmError(f"state {name!r}: {weights[wrong[0]]} is not a probability")
+        kept = np.flatnonzero(weight > 0)
+        codes = ((source * shape[1] + symbol) * self.states + target)[kept]
+        _, first, merged = np.unique(codes, return_index=True, return_inverse=True)
+        sums = np.bincount(merged, weight[kept]).astype(np.float64)
+        return Arcs(source[kept[first]], symbol[kept[first]], target[kept[first]], sums)
+
+    def _normalize(self, tolerance: float) -> None:
+        advice = "not 1; --normalize (in a config, normalize: true) rescales them"
+        total = self.initial.sum()
+        if total == 0:
+            raise FslmError("no state has an initial weight")
+        if abs(total - 1) > tolerance:
+            raise FslmError(f"the initial weights sum to {total:.10g}, {advice}")
+        if abs(total - 1) > _ROUNDING:
+            self.initial /= total
+        totals = self.final + np.bincount(self.arcs.source, self.arcs.weight, self.states)
+        for state in np.flatnonzero((totals == 0) | (abs(totals - 1) > tolerance))[:1]:
+            name = self.state_names[state]
+            if totals[state] == 0:
+                raise FslmError(f"state {name!r} has no arc and no final weight")
+            raise FslmError(
+                f"state {name!r}: its arcs and final weight sum to {totals[state]:.10g}, {advice}"
+            )
+        totals[abs(totals - 1) <= _ROUNDING] = 1
+        self.final /= totals
+        self.arcs = self.arcs._replace(weight=self.arcs.weight / totals[self.arcs.source])
+
+    def _check_stops(self) -> None:
+        stops = _closure(self.final > 0, self.arcs.target, self.arcs.source)
+        for state in np.flatnonzero(self.reachable & ~stops)[:1]:
+            raise FslmError(
+                f"state {self.state_names[state]!r} leads to no final weight, "
+                "so the automaton can run forever"
+            )
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """For each state, whether some prefix leads to it."""
+        return _closure(self.initial > 0, self.arcs.source, self.arcs.target)
+
+    @cached_property
+    def deterministic(self) -> bool:
+        """Whether every string has at most one path."""
+        used = self.reachable[self.arcs.source]
+        pairs = (self.arcs.source * len(self.alphabet) + self.arcs.symbol)[used]
+        return bool(np.count_nonzero(self.initial) == 1 and np.diff(pairs).all())
+
+    @cached_property
+    def moves(self) -> Arcs:
+        """The arcs, then each final weight as an arc on EOS from its state to itself."""
+        ends = np.flatnonzero(self.final)
+        stops = (ends, np.full(len(ends), len(self.alphabet)), ends, self.final[ends])
+        return Arcs(*map(np.concatenate, zip(self.arcs, stops, strict=True)))
+
+    @cached_property
+    def emissions(self) -> np.ndarray:
+        """[states, symbols + 1]: each state's next-symbol distribution, EOS last."""
+        table = np.zeros((self.states, len(self.alphabet) + 1))
+        np.add.at(table, (self.arcs.source, self.arcs.symbol), self.arcs.weight)
+        table[:, -1] = self.final
+        return table
+
+    @cached_property
+    def successors(self) -> np.ndarray:
+        """[states + 1, symbols + 1], if deterministic. The last state is dead; EOS leads to it."""
+        table = np.full((self.states + 1, len(self.alphabet) + 1), self.states)
+        table[self.arcs.source, self.arcs.symbol] = self.arcs.target
+        return table
+
+    @cached_property
+    def log_emissions(self) -> np.ndarray:
+        """The logarithms of `emissions`, and a last row of -inf for the dead state."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.pad(self.emissions, ((0, 1), (0, 0))))
+
+    def states_before(self, strings: Strings) -> np.ndarray:
+        """The state of a deterministic automaton before each token."""
+        before = np.empty(len(strings.targets), np.int64)
+        current = np.full(len(strings), self.initial.argmax())
+        for owners, tokens in strings.steps():
+            before[tokens] = current = current[: len(owners)]
+            current = self.successors[current, strings.targets[tokens]]
+        return before
+
+    def next_log_probs(self, strings: Strings) -> np.ndarray:
+        """After an impossible prefix, every entry is -inf."""
+        if self.deterministic:
+            return self.log_emissions[self.states_before(strings)]
+        from fslm.languages.automata.forward import (
+            next_log_probs,
+        )  # it imports scipy; planning must not
+
+        return next_log_probs(self.initial, self.moves, self.emissions, strings)
+
+    def _target_log_probs(self, strings: Strings) -> np.ndarray:
+        if self.deterministic:
+            return self.log_emissions[self.states_before(strings), strings.targets]
+        from fslm.languages.automata.forward import target_log_probs
+
+        return target_log_probs(self.initial, self.moves, strings)
+
+    def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
+        """Draw strings, all at once; with `max_length`, cut them at that many tokens."""
+        limits.check("the number of strings", count, limits.STRINGS)
+        generator = np.random.default_rng(seed)
+        moves = self.moves
+        order = np.argsort(moves.source, kind="stable")
+        symbol, target = moves.symbol[order].astype(np.int32), moves.target[order]
+        edges = np.concatenate([[0], np.cumsum(moves.weight[order])])
+        first = offsets_of(np.bincount(moves.source, minlength=self.states))
+        low, width, last = edges[first[:-1]], np.diff(edges[first]), first[1:] - 1
+
+        alive = np.arange(count, dtype=np.int32)
+        state = generator.choice(self.states, count, p=self.initial)
+        steps: list[tuple[np.ndarray, np.ndarray]] = []
+        drawn = 0
+        while len(alive) and len(steps) != max_length:
+            points = low[state] + generator.random(len(alive)) * width[state]
+            move = np.minimum(np.searchsorted(edges, points, side="right") - 1, last[state])
+            going = symbol[move] < len(self.alphabet)
+            alive, move = alive[going], move[going]
+            state = target[move]
+            steps.append((alive, symbol[move]))
+            drawn += len(alive)
+            limits.check("the number of sampled symbols", drawn, limits.SAMPLED_SYMBOLS)
+            limits.check("a sampled string's length", len(steps) - 1, limits.STRING_LENGTH)
+        return strings_from_steps(self.alphabet, count, steps, cut=alive)
+
+
+def _closure(seeds: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The states that arcs lead to from the marked ones, these included."""
+    neighbours = targets[np.argsort(sources, kind="stable")]
+    degree = np.bincount(sources, minlength=len(seeds))
+    first = offsets_of(degree)
+    seen, frontier = seeds.copy(), np.flatnonzero(seeds)
+    while len(frontier):
+        found = neighbours[spans(first[frontier], degree[frontier])]
+        frontier = np.unique(found[~seen[found]])
+        seen[frontier] = True
+    return seen

@@ -1,0 +1,73 @@
+"""The paper's random automata, with each arc split over several targets."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.core.settings import Sizes
+from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.families.random_dpfsa import RandomDPFSA, random_dpfsa
+
+
+def random_pfsa(
+    states: int,
+    symbols: int,
+    rank: int | None = None,
+    *,
+    nondeterminism: int = 2,
+    seed: int = 0,
+    replicate: int = 0,
+    logit_sd: float = 2.0,
+) -> Automaton:
+    """`random_dpfsa`, with `nondeterminism` distinct targets for each state and symbol.
+
+    The states' next-symbol distributions stay the same, and each degree keeps the targets
+    of the one below, so that a comparison across degrees changes nothing else.
+    """
+    if not 1 <= nondeterminism <= states:
+        raise FslmError(f"nondeterminism must lie between 1 and states = {states}")
+    limits.check("the number of arcs", states * symbols * nondeterminism, limits.ARCS)
+    base = random_dpfsa(states, symbols, rank, seed=seed, replicate=replicate, logit_sd=logit_sd)
+    generator = np.random.default_rng([seed, states, symbols, replicate, 1])
+    pairs = len(base.arcs.target)
+    targets, shares = base.arcs.target[:, None], [generator.exponential(size=pairs)]
+    for taken in range(1, nondeterminism):
+        # The n-th state that is not yet a target.
+        target = generator.integers(states - taken, size=pairs)
+        for used in np.sort(targets, axis=1).T:
+            target += target >= used
+        targets = np.column_stack([targets, target])
+        shares.append(generator.exponential(size=pairs))
+    weights = base.arcs.weight * (shares / np.sum(shares, axis=0))
+    source, symbol = (np.repeat(column, nondeterminism) for column in base.arcs[:2])
+    arcs = (source, symbol, targets.ravel(), weights.T.ravel())
+    return Automaton(base.alphabet, base.initial, base.final, arcs, logits=base.logits)
+
+
+class RandomPFSA(RandomDPFSA):
+    family: str = "random_pfsa"
+    nondeterminism: Sizes = [2]  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _check_degrees(self) -> Self:
+        degree, states = max(self.nondeterminism), max(self.states)
+        if degree > states:
+            raise FslmError(
+                f"nondeterminism: no cell allows {degree} targets; states reaches {states}"
+            )
+        limits.check("the number of arcs", states * max(self.symbols) * degree, limits.ARCS)
+        return self
+
+    def _cells(self) -> Iterator[dict[str, int]]:
+        for cell in super()._cells():
+            for degree in self.nondeterminism:
+                if degree <= cell["states"]:
+                    yield {**cell, "nondeterminism": degree}
+
+    @classmethod
+    def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:
+        return random_pfsa(**{name: value for name, value in recipe.items() if name != "family"})

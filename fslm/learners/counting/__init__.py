@@ -1,0 +1,1 @@
+"""Learners that count, and the yardsticks."""

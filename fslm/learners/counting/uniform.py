@@ -1,0 +1,31 @@
+"""A yardstick that learns nothing: every next symbol, EOS included, is equally likely."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from fslm.core.strings import Strings
+from fslm.learners.base import LearnedModel, Learner
+
+
+class UniformModel(LearnedModel):
+    def next_log_probs(self, strings: Strings) -> np.ndarray:
+        outcomes = len(self.alphabet) + 1
+        return np.full((len(strings.targets), outcomes), -np.log(outcomes))
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {}
+
+
+class Uniform(Learner):
+    kind: Literal["uniform"] = "uniform"
+
+    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+        return UniformModel(self, strings.alphabet)
+
+    def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
+        return UniformModel(self, alphabet)
+
+    def seconds(self, strings: int, tokens: float) -> float:
+        return 0.02

@@ -1,0 +1,1 @@
+"""A second-order RNN as a language model."""

@@ -1,0 +1,40 @@
+"""A second-order RNN trained by gradient, from a random start or from the spectral solution."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from fslm.core import limits
+from fslm.core.strings import Strings
+from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.spectral.settings import Spectral
+
+if TYPE_CHECKING:
+    from fslm.learners.neural.architectures.second_order_rnn.network import SecondOrderNetwork
+
+
+class SecondOrderRNNLearner(NeuralLearner):
+    kind: Literal["second_order_rnn"] = "second_order_rnn"
+    states: int = Field(32, ge=1, le=512)
+    activation: Literal["linear", "tanh"] = "linear"
+    init: Literal["random", "spectral"] = "random"
+
+    def network(self, vocabulary: int) -> "SecondOrderNetwork":
+        from fslm.learners.neural.architectures.second_order_rnn.network import SecondOrderNetwork
+
+        limits.check("the number of parameters", self.states**2 * vocabulary, limits.PARAMETERS)
+        return SecondOrderNetwork(self, vocabulary)
+
+    def start(self, strings: Strings, seed: int) -> "SecondOrderNetwork":
+        network = self.network(len(strings.alphabet) + 1)
+        if self.init == "spectral":
+            network.start_from_spectral(strings, seed)
+        return network
+
+    def seconds(self, strings: int, tokens: float) -> float:
+        # A batch takes a step for each token of its longest string, some four times the mean.
+        steps = self.epochs * 4 * tokens / self.batch_size
+        start = (
+            3 + Spectral(refine=False).seconds(strings, tokens) if self.init == "spectral" else 0
+        )
+        return start + steps * (2.5e-4 + 2e-9 * self.batch_size * self.states**2)

@@ -1,0 +1,56 @@
+"""The GPT-2 learner. The defaults are the paper's."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.learners.neural.settings import NeuralLearner
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_LONGEST_CONTEXT = 4096
+
+
+class Transformer(NeuralLearner):
+    kind: Literal["transformer"] = "transformer"
+    epochs: int = Field(3, ge=1, le=100_000)
+    weight_decay: float = Field(0.01, ge=0, le=1e6)
+    layers: int = Field(6, ge=1, le=64)
+    heads: int = Field(4, ge=1, le=256)
+    width: int = Field(64, ge=1, le=8192)
+    feed_forward: int = Field(256, ge=1, le=32_768)
+    # Left out, it grows to fit the longest string.
+    context: int = Field(128, ge=1, le=_LONGEST_CONTEXT)
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+    @property
+    def parameters(self) -> int:
+        return self.layers * self.width * (4 * self.width + 2 * self.feed_forward)
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.width % self.heads:
+            raise FslmError(f"width {self.width} is not a multiple of heads {self.heads}")
+        limits.check("the number of parameters", self.parameters, limits.PARAMETERS)
+        return self
+
+    def for_length(self, max_length: int) -> "Transformer":
+        if max_length <= self.context:
+            return self
+        if "context" in self.model_fields_set:
+            raise FslmError(
+                f"context is {self.context}, but strings have up to {max_length} tokens"
+            )
+        limits.check("the context that the strings need", max_length, _LONGEST_CONTEXT)
+        return self.model_copy(update={"context": max_length})
+
+    def network(self, vocabulary: int) -> "nn.Module":
+        from fslm.learners.neural.architectures.transformer.network import TransformerNetwork
+
+        return TransformerNetwork(self, vocabulary)
+
+    def seconds(self, strings: int, tokens: float) -> float:
+        return self._training_seconds(self.parameters, strings, tokens)

@@ -1,0 +1,56 @@
+"""Refuse a user's module that would give a KL that means nothing."""
+
+import torch
+from torch import Tensor, nn
+
+from fslm.core.errors import FslmError
+
+
+def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
+    """Uses `network` up: its weights are shaken, since a zero gate could hide a leak."""
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise FslmError("it has no parameters to train")
+    time = max(longest, 2)
+    tokens = torch.randint(vocabulary, (3, time))
+    tokens[:, 0] = vocabulary - 1
+    other = (tokens + 1) % vocabulary
+
+    def run(batch: Tensor) -> Tensor:
+        torch.manual_seed(0)  # the same dropout each time
+        with torch.no_grad():
+            logits = network(batch)
+        wanted = (*batch.shape, vocabulary)
+        if not isinstance(logits, Tensor) or logits.shape != wanted:
+            got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise FslmError(
+                f"wrong shape: for tokens {list(batch.shape)} it must return logits "
+                f"{list(wanted)} (batch, time, vocabulary), but it returned {got}"
+            )
+        if not logits.isfinite().all():
+            raise FslmError("its logits are not finite")
+        return logits.log_softmax(-1)
+
+    def differ(first: Tensor, second: Tensor) -> bool:
+        return not torch.allclose(first, second, rtol=1e-4, atol=1e-4)
+
+    run(tokens)
+    for parameter in network.parameters():
+        if parameter.is_floating_point():
+            parameter.data += 0.05 * torch.randn_like(parameter)
+    for training in (False, True):
+        network.train(training)
+        base = run(tokens)
+        for seen in sorted({1, 2, time // 2, time - 1} - {time}):
+            changed = run(torch.cat([tokens[:, :seen], other[:, seen:]], dim=1))
+            shortened = base if training else run(tokens[:, :seen])
+            if differ(base[:, :seen], changed[:, :seen]) or differ(
+                base[:, :seen], shortened[:, :seen]
+            ):
+                raise FslmError(
+                    f"it looks ahead: its output up to position {seen} depends on later tokens"
+                )
+        if not training and differ(base[1], run(torch.stack([other[0], tokens[1], other[2]]))[1]):
+            raise FslmError(
+                "its output for one string depends on the others in the batch; "
+                "is batch_first=True missing?"
+            )

@@ -1,0 +1,62 @@
+"""Held-out training strings, on which the basis, rank, floor and refinement are judged."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fslm.core.language_model import tokens_per_group
+from fslm.core.strings import Strings, offsets_of, spans
+from fslm.learners.spectral.recurrence import Batch, Weights, floored, run, shares
+
+FLOORS = (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+_HELD_OUT_TOKENS = 60_000
+# A step of the recurrence costs the same for one string as for dozens.
+_LONGEST = 512
+
+
+class Verdict(NamedTuple):
+    loss: float  # nats per token
+    floor: float
+    # The share of tokens whose own weight was negative or under the floor.
+    floor_rate: float
+
+
+def hold_out(strings: Strings, generator: np.random.Generator) -> tuple[Strings, Strings]:
+    """The strings to fit, shuffled, and a tenth or less to judge by. Under ten serve as both."""
+    order = generator.permutation(np.flatnonzero(strings.token_counts))
+    tokens = np.minimum(strings.token_counts[order], _LONGEST).cumsum()
+    count = min(len(order) // 10, int(np.searchsorted(tokens, _HELD_OUT_TOKENS)))
+    return strings.take(order[count:]), strings.take(order[:count] if count else order)
+
+
+def parts(strings: Strings, tokens: int) -> list[Strings]:
+    """Consecutive parts of about this many tokens each. Very long strings are cut."""
+    lengths = np.minimum(strings.lengths, _LONGEST)
+    symbols = strings.symbols[spans(strings.offsets[:-1], lengths)]
+    cut = strings.cut | (lengths < strings.lengths)
+    short = Strings(strings.alphabet, symbols, offsets_of(lengths), cut)
+    count = -(-len(short.targets) // min(tokens, tokens_per_group(strings.alphabet)))
+    return [
+        short.take(part) for part in np.array_split(np.arange(len(short)), min(count, len(short)))
+    ]
+
+
+class Validation:
+    def __init__(self, strings: Strings, floors: Sequence[float] = FLOORS) -> None:
+        self.batches = [Batch(part) for part in parts(strings, _HELD_OUT_TOKENS // 2)]
+        self.floors, self.tokens = floors, sum(map(len, self.batches))
+
+    def judge(self, weights: Weights) -> Verdict:
+        """At the floor that suits these weights best."""
+        weights = weights.astype(np.float32)
+        losses, under = np.zeros((2, len(self.floors)))
+        for batch in self.batches:
+            share, _ = shares(weights, run(weights, batch)[0])
+            observed = (np.arange(len(batch)), batch.targets)
+            for index, floor in enumerate(self.floors):
+                losses[index] -= np.log(floored(share, floor)[observed]).sum(dtype=np.float64)
+                under[index] += np.count_nonzero(share[observed] < floor)
+        best = int(losses.argmin())
+        loss, rate = float(losses[best] / self.tokens), float(under[best] / self.tokens)
+        return Verdict(loss, self.floors[best], rate)

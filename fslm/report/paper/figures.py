@@ -1,0 +1,120 @@
+"""The paper's Figures 3 to 8, and our coefficients against the paper's."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fslm.report import panels
+from fslm.report.panels import KL_LABEL, axis_name, by_series
+from fslm.report.style import COLOURS, literal
+
+
+def _norm(tables: list[pd.DataFrame]) -> Normalize:
+    values = np.concatenate([table.to_numpy().ravel() for table in tables])
+    values = values[values > 0]
+    return LogNorm(values.min(), values.max() * 1.001) if len(values) else Normalize(0, 1)
+
+
+def _heat(axes: Axes, means: pd.DataFrame, norm: Normalize, colours: str, title: str) -> None:
+    axes.imshow(means, origin="lower", norm=norm, cmap=colours, aspect="auto")
+    for setter, values in ((axes.set_xticks, means.columns), (axes.set_yticks, means.index)):
+        every = -(-len(values) // 10)
+        setter(range(0, len(values), every), [f"{value:g}" for value in values[::every]])
+    axes.set(title=title, xlabel=axis_name(means.columns.name), ylabel=axis_name(means.index.name))
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    if max(means.shape) <= 8:
+        for (row, column), value in np.ndenumerate(means.to_numpy()):
+            if np.isfinite(value):
+                ink = "white" if value > 0 and norm(value) > 0.62 else "black"
+                text = panels.short(value)
+                axes.text(column, row, text, ha="center", va="center", fontsize=6.5, color=ink)
+
+
+def heatmaps(table: pd.DataFrame, rows: str, columns: str) -> Figure | None:
+    """Entropy, then each series' mean KL on one shared colour scale."""
+    if table[[rows, columns]].dropna().empty:
+        return None
+
+    def means(models: pd.DataFrame, column: str) -> pd.DataFrame:
+        return models.groupby([rows, columns])[column].mean().unstack().sort_index(axis=1)
+
+    entropy = means(table.drop_duplicates(["automaton_path", rows, columns]), "entropy")
+    series = {
+        label: means(models, "kl").reindex_like(entropy) for label, models, _ in by_series(table)
+    }
+    figure, (first, *others) = panels.grid(1 + len(series), 4, 2.55, 2.35)
+    _heat(first, entropy, _norm([entropy]), "Blues", "Entropy (nats)")
+    norm = _norm(list(series.values()))
+    for axes, (label, kl) in zip(others, series.items(), strict=True):
+        _heat(axes, kl, norm, "YlOrRd", f"KL: {label}".replace(", ", ",\n"))
+    bar = figure.colorbar(
+        others[0].images[0], ax=[first, *others], label=KL_LABEL, fraction=0.03, pad=0.01
+    )
+    if isinstance(norm, LogNorm):
+        panels.plain_log_ticks(bar.ax.yaxis, bar.norm.vmin, bar.norm.vmax)
+    return figure
+
+
+def lengths(table: pd.DataFrame) -> Figure | None:
+    values = table.drop_duplicates("dataset_path")["mean_length"].dropna()
+    if values.empty:
+        return None
+    figure, [axes] = panels.grid(1, 1, 4.2, 2.7)
+    bins = int(np.clip(2 * np.sqrt(len(values)), 5, 40))
+    axes.hist(values, bins=bins, range=(0, max(values.max(), 1)), edgecolor="white", linewidth=0.5)
+    axes.set(xlabel="mean string length (symbols)", ylabel="datasets")
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def _trend(table: pd.DataFrame, x: str, y: str, xlabel: str, ylabel: str) -> Figure | None:
+    """Dots, and a line through the means of up to eight bins of equal count."""
+    if table[[x, y]].dropna().empty:
+        return None
+    figure, [axes] = panels.grid(1, 1, 5.2, 3.5)
+    for _, models, look in by_series(table):
+        models = models.dropna(subset=[x, y])
+        panels.dots(axes, models[x], models[y], look, len(table))
+        if models[x].nunique() > 1 and len(models) >= 8:
+            bins = pd.qcut(models[x], min(8, len(models) // 4), duplicates="drop")
+            means = models.groupby(bins, observed=True)[[x, y]].mean()
+            axes.plot(means[x], means[y], color=look["color"], linewidth=1.6)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    panels.log_scale(axes, "x", table[x])
+    panels.log_scale(axes, "y", table[y])
+    panels.legend(figure, table)
+    return figure
+
+
+def loss_by_complexity(table: pd.DataFrame) -> Figure | None:
+    table = table.assign(complexity=table["symbols"] + table["states"] + table["rank"])
+    names = ("complexity |Σ| + |Q| + R", "test cross-entropy (nats per string)")
+    return _trend(table, "complexity", "test_cross_entropy", *names)
+
+
+def kl_by_length(table: pd.DataFrame) -> Figure | None:
+    return _trend(table, "mean_length", "kl", "mean string length (symbols)", KL_LABEL)
+
+
+def forest(comparison: pd.DataFrame) -> Figure | None:
+    if comparison.empty:
+        return None
+    figure, every = panels.grid(comparison["learner"].nunique(), 2, 3.9, 3.2)
+    for axes, (name, rows) in zip(every, comparison.groupby("learner", sort=False), strict=True):
+        places = np.arange(len(rows))
+        for prefix, label, shift, colour, marker in (
+            ("", "this study", -0.15, COLOURS[0], "o"),
+            ("paper_", "the paper", 0.15, COLOURS[1], "s"),
+        ):
+            axes.hlines(places + shift, rows[f"{prefix}low"], rows[f"{prefix}high"], color=colour)
+            axes.plot(rows[f"{prefix}beta"], places + shift, marker, c=colour, ms=4, label=label)
+        axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+        axes.set_yticks(places, [axis_name(term) for term in rows["term"]])
+        axes.set(title=literal(name), xlabel="nats per standard deviation")
+        axes.invert_yaxis()
+    figure.legend(*every[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure

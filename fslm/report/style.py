@@ -1,0 +1,59 @@
+"""The look of every figure, and how figures are saved."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from fslm.core.atomic import write_atomically
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+MARKERS = "os^Dv<>PX*h"
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "figure.constrained_layout.use": True,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Build and save figures inside this."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def literal(text: object) -> str:
+    """Users' text as a label: a pair of dollar signs would start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def save_picture(figure: Figure, path: Path) -> None:
+    """In the format that the extension names, and with no date, so that reruns are identical."""
+    kind = path.suffix.lower().lstrip(".")
+    undated: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, metadata=undated.get(kind))
+    write_atomically(path, buffer.getvalue())
+
+
+def save_figure(figure: Figure, stem: Path) -> None:
+    """As PNG and as PDF."""
+    for suffix in (".png", ".pdf"):
+        save_picture(figure, stem.with_name(stem.name + suffix))
+        figure.set_layout_engine("none")  # laying out takes longer than drawing, and is done

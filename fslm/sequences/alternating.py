@@ -1,0 +1,137 @@
+"""The spectral algorithm in tensor-train form: no dense Hankel tensor is ever made.
+
+Each tensor is fitted by alternating least squares over its cores. A long train seldom leaves a
+random start, so each starts from the one before: the halves of H(2L) both contain H(L), and
+H(2L+1) is H(2L) with one more core in the middle.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fslm.sequences.hankel import pseudo_inverses
+from fslm.sequences.refinement import Examples
+from fslm.sequences.tensor_train import (
+    Train,
+    mirrored,
+    overlap,
+    push_left,
+    push_right,
+    ranks_of,
+)
+from fslm.sequences.weighted import WeightedAutomaton, advance
+
+_SWEEPS, _STARTS = 200, 3
+_STALLED, _EXACT = 1e-4, 1e-24
+_CHUNK_ENTRIES = 4_000_000
+
+
+def learn_in_train_form(
+    examples: Mapping[int, Examples], length: int, states: int, ridge: float, seed: int
+) -> WeightedAutomaton:
+    generator = np.random.default_rng(seed)
+    inputs, outputs = examples[length]
+
+    def fitted(start: Train, first: int = 0) -> tuple[float, Train]:
+        sizes = [core.shape[1] for core in start]
+        train = _padded(start, ranks_of(sizes, states), generator)
+        return _alternate(train, examples[len(start) - 1], ridge, first), train
+
+    def best_of_several(start: Train) -> Train:
+        fits = [fitted(start)]
+        while len(fits) < _STARTS and fits[-1][0] > _EXACT:
+            fits.append(fitted(start))
+        return min(fits, key=lambda fit: fit[0])[1]
+
+    # The mean input is where most of the examples' weight lies, if they are not centred.
+    mean = inputs.mean(axis=(0, 1))[None, :, None]
+    short = best_of_several([mean] * length + [np.ones((1, outputs.shape[1], 1))])
+    even = best_of_several(short[:length] + short)
+    for index in range(length):
+        push_right(even, index)
+    for index in range(2 * length, length, -1):
+        push_left(even, index)
+    middle = push_left(even.copy(), length)
+    suffixes = even[length - 1 :]
+    push_left(suffixes, 1)
+    prefixes, suffixes = even[:length], suffixes[1:]
+    _, odd = fitted([*prefixes, np.zeros((1, inputs.shape[2], 1)), *suffixes], first=length)
+
+    # In these orthonormal bases of prefixes and suffixes, the Hankel matrix is `middle`.
+    left, right = pseudo_inverses(middle, states)
+    before = left @ overlap(prefixes, odd[:length])
+    after = overlap(mirrored(odd[length + 1 :]), mirrored(suffixes)) @ right
+    return WeightedAutomaton(
+        overlap(mirrored(short), mirrored(suffixes))[0] @ right,
+        np.tensordot(before, odd[length] @ after, 1),
+        left @ overlap(prefixes, short[:length]) @ short[length][:, :, 0],
+    )
+
+
+def _padded(start: Train, ranks: list[int], generator: np.random.Generator) -> Train:
+    """At the given ranks, with small random numbers wherever `start` has none."""
+    train = []
+    for index, core in enumerate(start):
+        shape = (ranks[index], core.shape[1], ranks[index + 1])
+        padded = generator.normal(0, 0.1 / np.sqrt(np.prod(shape)), shape)
+        kept = core[: shape[0], :, : shape[2]]
+        if kept.any():
+            padded[: kept.shape[0], :, : kept.shape[2]] = kept / np.linalg.norm(kept)
+        train.append(padded)
+    return train
+
+
+def _alternate(train: Train, examples: Examples, ridge: float, first: int) -> float:
+    """Fit `train` in place, from the core `first` on, and give its relative loss."""
+    inputs, outputs = examples
+    length, total, loss = inputs.shape[1], np.sum(outputs**2) or 1.0, np.inf
+    for _ in range(_SWEEPS):
+        for index in range(length, 0, -1):
+            push_left(train, index)
+        # For each core, what the cores after it make of each example: [examples, rank, outputs].
+        rights = [np.broadcast_to(train[-1][:, :, 0], (len(inputs), *train[-1].shape[:2]))]
+        for index in range(length - 1, 0, -1):
+            rights.insert(0, np.tensordot(inputs[:, index], train[index], (1, 1)) @ rights[0])
+        left = np.ones((len(inputs), 1))
+        for index in range(length):
+            if index >= first:
+                train[index] = _best_core(
+                    train[index], left, inputs[:, index], rights[index], outputs, ridge
+                )
+            push_right(train, index)
+            left = advance(left, train[index], inputs[:, index])
+        final = train[-1][:, :, 0]
+        final = final + _solve(left.T @ left, left.T @ (outputs - left @ final), final, ridge)
+        train[-1], first = final[:, :, None], 0
+        latest = (np.sum((left @ final - outputs) ** 2) + ridge * np.sum(final**2)) / total
+        if latest < _EXACT or latest > (1 - _STALLED) * loss:
+            break
+        loss = latest
+    return float(latest)
+
+
+def _best_core(
+    core: np.ndarray,
+    left: np.ndarray,
+    inputs: np.ndarray,
+    right: np.ndarray,
+    outputs: np.ndarray,
+    ridge: float,
+) -> np.ndarray:
+    flat = core.ravel()
+    gram, pull = np.zeros((flat.size, flat.size)), np.zeros(flat.size)
+    chunk = max(1, _CHUNK_ENTRIES // flat.size)
+    for start in range(0, len(inputs), chunk):
+        rows = slice(start, start + chunk)
+        front = (left[rows, :, None] * inputs[rows, None, :]).reshape(len(left[rows]), -1)
+        for output in range(outputs.shape[1]):
+            design = np.einsum("ni,nj->nij", front, right[rows, :, output]).reshape(-1, flat.size)
+            gram += design.T @ design
+            pull += (outputs[rows, output] - design @ flat) @ design
+    return core + _solve(gram, pull, flat, ridge).reshape(core.shape)
+
+
+def _solve(gram: np.ndarray, pull: np.ndarray, current: np.ndarray, ridge: float) -> np.ndarray:
+    """The step to the minimum. Its slight damping keeps it finite, and moves no fixed point."""
+    damping = 1e-12 * (np.trace(gram) / len(gram) or 1.0)
+    return np.linalg.solve(gram + (ridge + damping) * np.eye(len(gram)), pull - ridge * current)

@@ -1,0 +1,63 @@
+"""Users' sequences of vectors, checked and grouped by length."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fslm.core.errors import FslmError
+
+
+class Group(NamedTuple):
+    """The sequences of one length."""
+
+    indices: np.ndarray
+    inputs: np.ndarray  # [sequences, length, dimension]
+
+
+def real_array(values: Any, what: str) -> np.ndarray:
+    """A float64 copy, of finite numbers only."""
+    array = _numbers(values, what)
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+        raise FslmError(f"{what} holds NaN or infinity, at index {place}; remove or replace it")
+    return array.astype(np.float64)
+
+
+def _numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise FslmError(f"{what} is ragged: its vectors must all have one size") from None
+    if array.dtype.kind not in "biuf":
+        raise FslmError(f"{what} must hold real numbers only")
+    return array
+
+
+def by_length(sequences: Iterable[Any], dimension: int | None = None) -> dict[int, Group]:
+    """Each sequence is [length, dimension]. The dimension defaults to the first one seen."""
+    arrays = [_numbers(sequence, f"sequence {n}") for n, sequence in enumerate(sequences)]
+    members: dict[int, list[int]] = {}
+    for index, array in enumerate(arrays):
+        if array.ndim != 2 and array.shape != (0,):
+            raise FslmError(
+                f"sequence {index} has the shape {array.shape}, not [length, dimension]; "
+                "write a sequence of single numbers as [length, 1]"
+            )
+        if len(array):
+            dimension = array.shape[1] if dimension is None else dimension
+            if array.shape[1] != dimension or not dimension:
+                raise FslmError(
+                    f"sequence {index} has vectors of size {array.shape[1]}, "
+                    f"not {dimension or '1 or more'}"
+                )
+        members.setdefault(len(array), []).append(index)
+    groups = {}
+    for length, indices in sorted(members.items()):
+        inputs = np.zeros((len(indices), length, dimension or 0))
+        if length:
+            inputs[:] = [arrays[index] for index in indices]
+        for row in np.flatnonzero(~np.isfinite(inputs).all(axis=(1, 2)))[:1]:
+            real_array(inputs[row], f"sequence {indices[row]}")
+        groups[length] = Group(np.array(indices), inputs)
+    return groups

@@ -1,0 +1,233 @@
+"""A study's config: read, checked and completed before any job starts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fslm.core import limits
+from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.settings import Settings, Sizes, as_list
+from fslm.formats.config_yaml import read_config
+from fslm.languages.base import Family
+from fslm.languages.families.random_dpfsa import RandomDPFSA
+from fslm.languages.families.random_pfsa import RandomPFSA
+from fslm.learners.neural.settings import Backend, Device, NeuralLearner
+from fslm.study.experiments import Experiments
+from fslm.study.file_family import FileFamily
+from fslm.study.overrides import merged
+from fslm.study.sweeps import StudyLearner, Variant, parse_study_learner, resolved, sweep
+
+FAMILIES: dict[str, type[Family]] = {
+    "random_dpfsa": RandomDPFSA,
+    "random_pfsa": RandomPFSA,
+    "file": FileFamily,
+}
+DEFAULT_CONFIG = Path("config.yaml")
+_RESERVED_NAMES = ("store", "runs", "experiments")
+
+
+class Data(Settings):
+    strings: int = Field(20_000, ge=2, le=limits.STRINGS)
+    test_strings: int = Field(2_000, ge=1)
+    max_length: int = Field(128, ge=1, le=100_000)
+    split: Literal["independent", "disjoint"] = "independent"
+
+    @model_validator(mode="after")
+    def _leave_strings_to_train_on(self) -> Self:
+        if self.test_strings >= self.strings:
+            raise FslmError(
+                f"test_strings ({self.test_strings}) must be less than strings "
+                f"({self.strings}), which counts train and test together"
+            )
+        return self
+
+
+class Evaluation(Settings):
+    strings: int = Field(2_000, ge=2, le=limits.STRINGS)
+
+
+class Execution(Settings):
+    """How work is done. Nothing here enters a key."""
+
+    device: Device = "auto"
+    backend: Backend = "auto"
+    chunk_size: int | Literal["auto"] = "auto"
+
+    @field_validator("chunk_size", mode="before")
+    @classmethod
+    def _auto_or_positive(cls, value: object) -> object:
+        if value != "auto" and not re.fullmatch("[1-9][0-9]*", str(value)):
+            raise FslmError(f"must be auto or a whole number from 1, got {value!r}")
+        return value
+
+    @model_validator(mode="after")
+    def _kernels_need_a_cpu(self) -> Self:
+        if (self.device, self.backend) == ("cuda", "compiled"):
+            raise FslmError("backend compiled runs on the CPU, but device is cuda")
+        return self
+
+
+class _TopLevel(Settings):
+    """The sections are checked by `Study`, each under its own key."""
+
+    name: str = "study"
+    seed: int = Field(0, ge=0)
+    results: str = Field("results", min_length=1)
+    automata: Any = [{"family": "random_dpfsa"}]  # noqa: RUF012
+    data: Any = None
+    hidden_sizes: Sizes = [2, 4, 8, 16, 32, 64]  # noqa: RUF012
+    learners: Any = {"lstm": {}, "transformer": {}}  # noqa: RUF012
+    evaluation: Any = None
+    execution: Any = None
+    experiments: Any = None
+
+    @field_validator("name")
+    @classmethod
+    def _name_a_folder(cls, name: str) -> str:
+        if name.lower() in _RESERVED_NAMES:
+            raise FslmError(f"{name} is a folder that fslm uses itself; choose another name")
+        if not re.fullmatch(r"\w([\w .+=-]{0,98}[\w+=-])?", name):
+            raise FslmError(f"it names a folder, so use letters, digits and _.+=-; got {name!r}")
+        return name
+
+    @field_validator("results")
+    @classmethod
+    def _a_usable_folder(cls, results: str) -> str:
+        if re.search(r"[{}\n\0]", results):
+            raise FslmError("Snakemake cannot use a path that holds braces or a line break")
+        path = Path(results).expanduser()
+        if any(part.is_file() for part in (path, *path.parents)):
+            raise FslmError(f"{results} must be a folder, but a file is in the way")
+        return str(path)
+
+    @field_validator("hidden_sizes")
+    @classmethod
+    def _not_too_wide(cls, sizes: list[int]) -> list[int]:
+        limits.check("a hidden size", max(sizes), limits.HIDDEN_SIZE)
+        return sizes
+
+
+STUDY_KEYS = frozenset(_TopLevel.model_fields)
+
+
+def _parse_family(values: object, place: str) -> Family:
+    if not isinstance(values, Mapping):
+        raise FslmError(f"{place}: expected keys with values, such as family: random_dpfsa")
+    name = values.get("family")
+    if not isinstance(name, str) or name not in FAMILIES:
+        cause = "this key is required" if name is None else f"unknown family {name!r}"
+        raise FslmError(f"{place}.family: {cause}; {suggestion(name, FAMILIES)}")
+    family = FAMILIES[name].parse(values, place)
+    with located(place):
+        next(family.specs(0))  # reads a user's file now, so that its faults show now
+    return family
+
+
+def _section(values: object) -> object:
+    return {} if values is None else values
+
+
+class Study:
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        top = _TopLevel.parse(values)
+        self.values = dict(values)
+        self.name, self.seed, self.hidden_sizes = top.name, top.seed, top.hidden_sizes
+        self.results = Path(top.results)
+        self.data = sweep(_section(top.data), lambda v: Data.parse(v, "data"), "data")
+        self.evaluation = Evaluation.parse(_section(top.evaluation), "evaluation")
+        self.execution = Execution.parse(_section(top.execution), "execution")
+        self.experiments = Experiments.parse(_section(top.experiments), "experiments")
+        if not top.automata:
+            raise FslmError("automata: the study has none; list at least one family")
+        entries = enumerate(as_list(top.automata))
+        self.families = [_parse_family(entry, f"automata[{i}]") for i, entry in entries]
+        if not top.learners or not isinstance(top.learners, Mapping):
+            raise FslmError("learners: give at least one by name, such as lstm: {kind: lstm}")
+        self.learners = [
+            parse_study_learner(str(name), settings, f"learners.{name}")
+            for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0]))
+        ]
+        self._check_sizes()
+        self._check_names()
+
+    def _check_sizes(self) -> None:
+        longest = max(data.settings.max_length for data in self.data)
+        for learner in self.learners:
+            for variant in learner.variants:
+                with located(f"learners.{learner.name}, with data.max_length {longest}"):
+                    variant.settings.for_length(longest)
+        automata = sum(family.count() for family in self.families)
+        limits.check("automata: their number", automata, limits.AUTOMATA)
+        models = automata * len(self.data) * sum(len(entry.variants) for entry in self.learners)
+        limits.check("the number of models (automata × learners × sweeps)", models, limits.MODELS)
+
+    def _check_names(self) -> None:
+        contents: dict[str, object] = {}
+        for number, family in enumerate(self.families):
+            spec = next(family.specs(self.seed))
+            if spec.source and contents.setdefault(spec.name, spec.recipe) != spec.recipe:
+                raise FslmError(
+                    f"automata[{number}].name: two different files are both called {spec.name!r}; "
+                    "give one a name"
+                )
+
+    @property
+    def folder(self) -> Path:
+        return self.results / self.name
+
+    def resolved(self) -> dict[str, Any]:
+        """The config with defaults filled in, less what cannot change a result."""
+        return {
+            "name": self.name,
+            "seed": self.seed,
+            "automata": [family.model_dump(exclude_none=True) for family in self.families],
+            "data": resolved(self.data),
+            "hidden_sizes": self.hidden_sizes,
+            "learners": {entry.name: self._resolved_learner(entry) for entry in self.learners},
+            "evaluation": self.evaluation.model_dump(),
+        }
+
+    def _resolved_learner(self, learner: StudyLearner) -> dict[str, Any]:
+        completed = [
+            Variant(variant.settings.for_length(data.settings.max_length), {})
+            for variant in learner.variants
+            for data in self.data
+        ]
+        values, first = resolved(completed), learner.variants[0].settings
+        # What was left to follow the data, or the draw of D, stays left out.
+        for name in type(first).model_fields.keys() - first.model_fields_set:
+            if isinstance(values.get(name), list) or (name == "hidden_size" and draws_size(first)):
+                del values[name]
+        if learner.code:
+            del values["source_sha256"]
+            values["path"] = learner.code
+        return values
+
+
+def draws_size(settings: Settings) -> bool:
+    """Whether a learner takes the D that is drawn for each automaton."""
+    return isinstance(settings, NeuralLearner) and "hidden_size" not in settings.model_fields_set
+
+
+def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`automata.replicates=1` changes each family; settings that name a family replace them."""
+    result, changes = merged(values, overrides), overrides.get("automata")
+    if isinstance(changes, Mapping) and "family" not in changes:
+        families = as_list(values.get("automata", _TopLevel().automata))
+        result["automata"] = [merged(f, changes) if isinstance(f, Mapping) else f for f in families]
+    return result
+
+
+def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None = None) -> Study:
+    """`paths` replace config.yaml; each later one, and then `overrides`, changes keys."""
+    if not paths and not DEFAULT_CONFIG.exists():
+        raise FslmError("there is no config.yaml here; `fslm init DIR` starts a study")
+    paths = list(paths) or [DEFAULT_CONFIG]
+    values: dict[str, Any] = {} if paths[0].name == DEFAULT_CONFIG.name else {"name": paths[0].stem}
+    for path in paths:
+        values = merged(values, read_config(path))
+    with located(", ".join(map(str, paths)) + (" with --config" if overrides else "")):
+        return Study(_overridden(values, overrides or {}))

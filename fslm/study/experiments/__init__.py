@@ -1,0 +1,55 @@
+"""The spectral experiments, as trials that the store can key and keep.
+
+Each name is a module here, with `trials`, `run` and `table`. They import heavy libraries only
+inside `run` and `table`, since planning calls `trials`.
+"""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fslm.core.errors import FslmError, suggestion
+from fslm.study.experiments.settings import Experiments
+from fslm.study.experiments.trial import Row, Trial, sha256_of
+
+__all__ = ["NAMES", "Experiments", "Trial", "run_trial", "summarise", "trials"]
+
+NAMES = ("random_2rnn", "addition", "wind", "pautomac")
+
+
+def _module(name: str) -> ModuleType:
+    if name not in NAMES:
+        raise FslmError(f"unknown experiment {name!r}; {suggestion(name, NAMES)}")
+    return import_module(f"{__name__}.{name}")
+
+
+def trials(name: str, settings: Experiments, seed: int) -> list[Trial]:
+    return _module(name).trials(getattr(settings, name), seed)
+
+
+def run_trial(recipe: Mapping[str, Any], files: Mapping[str, str]) -> list[Row]:
+    paths = {role: Path(path) for role, path in files.items()}
+
+    def check_files() -> None:
+        for role, digest in recipe.get("sha256", {}).items():
+            if sha256_of(paths[role]) != digest:
+                raise FslmError(f"{paths[role]}: it changed after this run was planned; run again")
+
+    check_files()
+    rows = _module(recipe["experiment"]).run(recipe, paths)
+    check_files()
+    return rows
+
+
+def summarise(name: str, rows: list[Row], folder: Path) -> None:
+    """Write table.csv, figure.png and figure.pdf."""
+    import pandas as pd
+
+    from fslm.formats.tables import write_csv
+    from fslm.report.experiment_figures import draw_experiment
+
+    table = _module(name).table(pd.DataFrame(rows))
+    write_csv(folder / "table.csv", table)
+    draw_experiment(name, table, folder / "figure")

@@ -1,0 +1,45 @@
+"""Forecasting a user's series of wind speeds, at several horizons."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fslm.core.errors import FslmError, located
+from fslm.study.experiments.settings import Wind
+from fslm.study.experiments.trial import Row, Trial, trial_on_files
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def trials(settings: Wind, seed: int) -> list[Trial]:
+    """Nothing here is random, so the seed is left out."""
+    with located("experiments.wind.path"):
+        if settings.path is None:
+            raise FslmError("set this to a CSV file of wind speeds, such as a TMY3 year")
+        files = {"series": Path(settings.path).expanduser()}
+        common = {"experiment": "wind", **settings.model_dump(exclude={"path", "horizons"})}
+        return [
+            trial_on_files(f"horizon={horizon}", {**common, "horizon": horizon}, files, 4.0)
+            for horizon in settings.horizons
+        ]
+
+
+def run(recipe: Mapping[str, Any], files: Mapping[str, Path]) -> list[Row]:
+    from fslm.formats.series import read_series
+    from fslm.sequences.forecast import ForecastSettings, forecast_series
+
+    settings = ForecastSettings.parse(
+        {name: recipe[name] for name in ForecastSettings.model_fields}
+    )
+    values = read_series(files["series"], recipe["column"])
+    with located(files["series"]):
+        result = forecast_series(values, settings)
+    errors = {f"rmse_{name}": error for name, error in result.rmse.items()}
+    return [{"column": recipe["column"], "horizon": settings.horizon, **errors, **result.chosen}]
+
+
+def table(rows: "pd.DataFrame") -> "pd.DataFrame":
+    errors = ["rmse_spectral", "rmse_persistence", "rmse_ar"]
+    model = ["inputs", "states", "basis_length", "ridge", "refined"]
+    return rows[["column", "horizon", *errors, *model]].sort_values("horizon")

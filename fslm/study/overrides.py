@@ -1,0 +1,30 @@
+"""KEY=VALUE on a command line. Snakemake's own reading would turn nested values into text."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fslm.core.errors import FslmError, located
+from fslm.formats.config_yaml import parse_yaml
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for name, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(result.get(name), Mapping)
+        result[name] = merged(result[name], value) if both else value
+    return result
+
+
+def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
+    """Dots in a key nest it, and a value is YAML."""
+    values: dict[str, Any] = {}
+    for text in texts or []:
+        key, equals, value_text = text.partition("=")
+        if not (key and equals):
+            raise FslmError(f"expected KEY=VALUE, got {text!r}")
+        with located(key):
+            value = parse_yaml(value_text)
+        for name in reversed(key.strip().split(".")):
+            value = {name: value}
+        values = merged(values, value)
+    return values

@@ -1,0 +1,114 @@
+"""A list in place of a setting sweeps it."""
+
+from collections.abc import Callable, Mapping
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from fslm.core import limits
+from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.settings import Settings
+from fslm.core.text import read_text
+from fslm.learners.base import Learner
+from fslm.learners.plugins.settings import PluginSettings, Source
+from fslm.learners.registry import KINDS, learner_class
+from fslm.store.keys import canonical
+
+_Settings = TypeVar("_Settings", bound=Settings)
+_MOST_VARIANTS = 10_000
+_OPTION = "options."
+
+
+class Variant(NamedTuple, Generic[_Settings]):
+    settings: _Settings
+    swept: dict[str, Any]  # this variant's value of each swept setting
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A plug-in's options are swept like settings."""
+    options = values.get("options")
+    if not isinstance(options, Mapping):
+        return dict(values)
+    rest = {name: value for name, value in values.items() if name != "options"}
+    return {**rest, **{f"{_OPTION}{name}": value for name, value in options.items()}}
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    options = {n.removeprefix(_OPTION): v for n, v in flat.items() if n.startswith(_OPTION)}
+    rest = {name: value for name, value in flat.items() if not name.startswith(_OPTION)}
+    return {**rest, "options": options} if options else rest
+
+
+def _order(value: object) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (float("inf"), canonical(value))
+
+
+def sweep(
+    values: object, parse: Callable[[dict[str, Any]], _Settings], place: str
+) -> list[Variant[_Settings]]:
+    """Every combination, in an order that does not depend on how the config was written."""
+    if not isinstance(values, Mapping):
+        raise FslmError(f"{place}: expected keys with values, got {values!r}")
+    flat = _flat(values)
+    lists = {name: value for name, value in sorted(flat.items()) if isinstance(value, list)}
+    for name in (name for name, choices in lists.items() if not choices):
+        raise FslmError(f"{place}.{name}: the list is empty")
+    limits.check(f"{place}: the sweep's size", prod(map(len, lists.values())), _MOST_VARIANTS)
+    found = {}
+    for choice in product(*lists.values()):
+        settings = parse(_nested({**flat, **dict(zip(lists, choice, strict=True))}))
+        validated = _flat(settings.model_dump(mode="json"))
+        found[tuple(_order(validated[name]) for name in lists)] = (settings, validated)
+    varied = [name for i, name in enumerate(lists) if len({key[i] for key in found}) > 1]
+    return [
+        Variant(settings, {name: validated[name] for name in varied})
+        for _, (settings, validated) in sorted(found.items())
+    ]
+
+
+def resolved(variants: list[Variant[Any]]) -> dict[str, Any]:
+    """The settings with defaults filled in, as a config would give them."""
+    dumps = [_flat(variant.settings.model_dump(mode="json")) for variant in variants]
+    values = {}
+    for name in sorted(dumps[0], key=lambda name: name if name.startswith(_OPTION) else ""):
+        seen = sorted({canonical(d[name]): d[name] for d in dumps}.values(), key=_order)
+        values[name] = seen if len(seen) > 1 or isinstance(seen[0], list) else seen[0]
+    return _nested(values)
+
+
+class StudyLearner(NamedTuple):
+    name: str
+    variants: list[Variant[Learner]]
+    code: str | None  # the path of a plug-in
+
+
+def _plugin_settings(values: dict[str, Any], place: str) -> tuple[dict[str, Any], Source]:
+    """Put the hash of the user's file in place of its path."""
+    if not isinstance(values.get("path"), str):
+        raise FslmError(f"{place}.path: give the Python file that defines the learner")
+    with located(f"{place}.path"):
+        source = Source(values["path"], read_text(Path(values["path"])))
+        classes = source.class_names()
+        if not classes:
+            raise FslmError(f"{source.path} defines no class")
+    name = values.get("class_name", classes[0] if len(classes) == 1 else None)
+    if name not in classes:
+        cause = "defines several classes" if name is None else f"has no class {name}"
+        raise FslmError(f"{place}.class_name: {source.path} {cause}; {suggestion(name, classes)}")
+    rest = {key: value for key, value in values.items() if key != "path"}
+    return {**rest, "class_name": name, "source_sha256": source.sha256}, source
+
+
+def parse_study_learner(name: str, values: object, place: str) -> StudyLearner:
+    if not isinstance(values, Mapping | None):
+        raise FslmError(f"{place}: expected keys with values, such as kind: lstm; got {values!r}")
+    settings = {**({"kind": name} if name in KINDS else {}), **(values or {})}
+    kind = learner_class(settings.get("kind"), place)
+    if not issubclass(kind, PluginSettings):
+        return StudyLearner(name, sweep(settings, lambda v: kind.parse(v, place), place), None)
+    settings, source = _plugin_settings(settings, place)
+    variants: list[Variant[Learner]] = sweep(
+        settings, lambda v: kind.parse(v, place).with_source(source), place
+    )
+    return StudyLearner(name, variants, source.path)

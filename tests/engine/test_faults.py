@@ -1,0 +1,228 @@
+"""Interruptions, failures and damage lose nothing, and never pass for a result."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+
+import h5py
+import pytest
+import torch
+import yaml
+
+from fslm import FslmError
+from fslm.store import verify
+from fslm.store.files import Store
+from tests.studies import TINY, TINY_NETWORKS, Folder, finished
+
+# It holds still before its second model, for as long as the file `hold` exists.
+HELD = """
+import os, time
+import numpy as np
+
+fitted = []
+
+class Held:
+    def fit(self, strings, seed):
+        while os.path.exists("hold") and fitted:
+            open("holding", "w").close()
+            time.sleep(0.05)
+        fitted.append(seed)
+        return {"p": np.random.default_rng(seed).dirichlet(np.ones(len(strings.alphabet) + 1))}
+
+    def next_log_probs(self, weights, strings):
+        return np.tile(np.log(weights["p"]), (len(strings.targets), 1))
+"""
+
+
+def held_study(path):
+    folder = Folder(path, {**TINY, "learners": {"held": {"kind": "custom", "path": "held.py"}}})
+    (path / "held.py").write_text(HELD)
+    return folder
+
+
+def start(folder, *arguments):
+    return subprocess.Popen(
+        folder.command(*arguments),
+        cwd=folder.path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = held_study(tmp_path_factory.mktemp("undisturbed"))
+    folder.snakemake()
+    return folder
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_where_it_stopped(undisturbed, tmp_path, stop):
+    folder = held_study(tmp_path)
+    (tmp_path / "hold").touch()
+    process = start(folder)
+    while not (tmp_path / "holding").exists():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.05)
+    os.killpg(process.pid, stop)
+    assert "Traceback" not in process.communicate(timeout=120)[0]
+    (tmp_path / "hold").unlink()
+    status = folder.fslm("status").text
+    assert "Time left: about" in status
+    assert "2 of 2 models are missing" in folder.fslm("report").text
+    assert "This report is incomplete" in folder.page()
+    if stop == signal.SIGKILL:
+        folder.snakemake("--unlock")
+    assert folder.made_by_running() == (0, 0, 1, 2)
+    assert folder.contents() == undisturbed.contents()
+
+
+def test_a_full_disk_leaves_no_partial_file(tmp_path):
+    store, old = Store(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, old[1]))
+    try:
+        with pytest.raises(OSError, match=r"store/kl/k\.json"):
+            store.write("evaluate", "k", bytes(2_000_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, old)
+    assert list(store.folder("evaluate").iterdir()) == []
+    store.write("evaluate", "k", b"first")
+    store.write("evaluate", "k", b"second")
+    assert store.path("evaluate", "k").read_bytes() == b"first"
+
+
+def test_a_diverged_model_fails_the_run_and_stops_no_other(study):
+    study.change(learners={"wild": {"kind": "lstm", "learning_rate": [1e-3, 1e30]}})
+    text = study.snakemake(ok=False).text
+    for where in (text, study.fslm("status").text, study.page()):
+        assert "training diverged" in where
+        assert "wild (learning_rate=1e+30) on states=2 symbols=2 rank=1" in where
+    assert [row["learning_rate"] for row in study.rows() if row["learner"] == "wild"] == [
+        "0.001"
+    ] * 2
+    assert study.will_make() == (0, 0, 2, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [("os.kill(os.getpid(), 9)", "died with signal SIGKILL"), ("raise MemoryError", "MemoryError")],
+)
+def test_a_task_that_kills_its_process_stops_no_other(study, action, cause):
+    (study.path / "bad.py").write_text(f"import os\nclass Bad:\n    def fit(self, *_): {action}")
+    study.change(learners={"bad": {"kind": "custom", "path": "bad.py"}, "uniform": None})
+    text = study.snakemake(ok=False).text
+    assert cause in text
+    assert "bad on states=2 symbols=2 rank=2" in text
+    assert [row["learner"] for row in study.rows()].count("uniform") == 2
+
+
+def test_a_damaged_kl_file_is_left_out_of_the_report_and_fails_the_run(study):
+    study.stored("kl").write_text("{")
+    study.change(name="again")
+    assert "delete it and run again" in study.snakemake(ok=False).text
+    assert len(study.rows()) == 3
+
+
+def test_a_run_that_stops_short_of_the_report_quotes_no_old_numbers(study):
+    assert "Mean KL" not in study.snakemake("--until", "dataset_chunk", "--config", "seed=5").text
+
+
+def test_with_one_job_for_each_file_a_failure_still_gives_a_report(study):
+    (study.path / "bad.py").write_text("class Bad:\n    def fit(self, *_): raise KeyError('oops')")
+    study.change(
+        learners={"bad": {"kind": "custom", "path": "bad.py"}}, execution={"chunk_size": 1}
+    )
+    assert "bad.py, line 2: Bad: KeyError" in study.snakemake(ok=False).text
+    assert "2 of 6 models are missing" in study.page()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_without_a_gpu_is_one_message(study):
+    study.change(learners=TINY_NETWORKS, execution={"device": "cuda"})
+    assert study.snakemake(ok=False).text.count("execution.device is cuda, but") == 1
+
+
+def test_two_studies_write_to_one_store_at_once(finished_study, tmp_path):
+    folder = Folder(tmp_path)
+    processes = [start(folder, "--config", f"name={name}") for name in ("tiny", "twin")]
+    for process in processes:
+        output = process.communicate()[0]
+        finished(subprocess.CompletedProcess([], process.returncode, output, ""), ok=True)
+    assert folder.contents() == finished_study.contents()
+    assert folder.rows() == folder.rows("../twin/results.csv")
+
+
+@pytest.mark.parametrize("column", ["automaton", "dataset", "checkpoint", "kl"])
+def test_verify_finds_any_damage(study, column):
+    path, store = study.stored(column), Store(study.path / "results")
+    whole, other = path.read_bytes(), study.stored(column, -1).read_bytes()
+    assert verify.verify(store) == (12, [])
+    flipped = [
+        whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]
+        for place in range(0, len(whole), len(whole) // 25)
+    ]
+    for damaged in (b"", whole[:-1], whole[: len(whole) // 2], whole + b" ", other, *flipped):
+        path.write_bytes(damaged)
+        [fault] = verify.verify(store)[1]
+        assert str(path) in fault
+    path.write_bytes(whole[:99])
+    assert "delete it and run again" in study.fslm("verify", ok=False).text
+
+
+def test_verify_finds_a_file_made_from_another_version_of_its_parent(study):
+    study.change(learners=TINY_NETWORKS | {"transformer": {"kind": "uniform"}})
+    study.snakemake()
+    row = [row["learner"] for row in study.rows()].index("lstm")
+    checkpoint = study.stored("checkpoint", row)
+    checkpoint.unlink()
+    study.change(execution={"backend": "reference"})
+    study.snakemake(checkpoint.relative_to(study.path))
+    text = study.fslm("verify", ok=False).text
+    assert f"{study.stored('kl', row).name}: it is mismatched" in text
+
+
+def test_a_newer_format_is_refused_by_name_and_kept(study):
+    with h5py.File(study.stored("dataset"), "r+") as file:
+        file.attrs["format_version"] = 2
+    kl = study.stored("kl")
+    kl.write_text(json.dumps({**json.loads(kl.read_text()), "format_version": 2}))
+    checkpoint = study.stored("checkpoint")
+    old = checkpoint.read_bytes()
+    checkpoint.write_bytes(old.replace(b'"format_version":"1"', b'"format_version":"2"'))
+    for path in (study.stored("dataset"), kl, checkpoint):
+        with pytest.raises(FslmError, match=f"{path.name}: it has format version 2, newer"):
+            verify.lineage(path)
+    assert "upgrade fslm" in study.fslm("report", ok=False).text
+
+
+def test_why_reaches_the_spec_even_past_a_deleted_file(study):
+    study.stored("checkpoint").unlink()
+    text = study.fslm("why", study.rows()[0]["kl_path"]).stdout
+    for words in ("kind=ngram", "now absent", "strings=120", "family=random_dpfsa", "rank=1"):
+        assert words in text
+    assert study.stored("automaton").name in text
+
+
+def test_gc_spares_every_study_and_report_and_deletes_only_when_told(study):
+    (study.path / "studies").mkdir()
+    (study.path / "studies/kept.yaml").write_text(yaml.safe_dump({**TINY, "name": "kept"}))
+    study.config["learners"].pop("oracle")
+    study.change()
+    assert study.fslm("gc").stdout == ""
+    (study.path / "studies/kept.yaml").write_text("learners: [")
+    assert "kept.yaml" in study.fslm("gc", "--delete", ok=False).text
+    (study.path / "studies/kept.yaml").unlink()
+    assert study.fslm("gc").stdout == ""  # the report still rests on them
+    study.fslm("report")
+    before = study.files()
+    listed = study.fslm("gc").stdout.split()
+    assert (len(listed), study.files()) == (4, before)
+    study.fslm("gc", "--delete")
+    assert before.keys() - study.files().keys() == {study.path / name for name in listed}
+    assert study.will_make() == (0, 0, 0, 0, 0)

@@ -1,0 +1,31 @@
+from fslm.engine.runs import Run
+from fslm.engine.status import describe
+from fslm.store.files import Store
+from fslm.study.config import Study
+from fslm.study.plan import Plan
+from tests.studies import TINY
+
+
+def test_time_spent_and_left_follow_the_logged_tasks(tmp_path):
+    plan = Plan(Study({**TINY, "results": str(tmp_path)}))
+    run = Run.new(tmp_path)
+    run.freeze({}, {}, {})
+    assert "Time spent" not in describe(plan, 1)
+
+    left, *finished = (cell.evaluation for cell in plan.cells)
+    for task in plan.tasks.values():
+        if task is not left:
+            Store(tmp_path).write(task.stage, task.key, b"")
+    for task in finished:
+        run.note("job", plan.tasks[task.parents["train"]], "done", 600)
+        run.note("job", task, "done", 6_000 if task.learner == left.learner else 300)
+    text = describe(plan, 2)
+    assert "Time spent: 2.3 hours of work on 6 files; 5 more have no log." in text
+    assert [
+        line.split() for line in text.splitlines() if line.startswith(("  ngram", "  oracle"))
+    ] == [
+        ["ngram", "110", "minutes"],
+        ["oracle", "30", "minutes"],
+    ]
+    like = next(task for task in finished if task.learner == left.learner)
+    assert f"about {100 * left.seconds / like.seconds / 2:.0f} minutes with 2 jobs" in text
