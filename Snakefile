@@ -1,6 +1,7 @@
 """Automata -> datasets -> checkpoints -> KL files -> report. See docs/architecture.md."""
 
-from fslm.engine.wiring import RUN_VARIABLE, wire
+from fslm.engine.controller import wire
+from fslm.engine.wiring import RUN_VARIABLE
 
 # Reads config.yaml, or in its place the file given with --configfile, and plans the study.
 wiring = wire(workflow)

@@ -8,8 +8,8 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_py import build_py
 
-KERNELS = "fslm/learners/neural/kernels"
-FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv"]
+NEURAL = "fslm/learners/neural"
+FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv", "-Wno-unused"]
 BUILDS: dict[str, list[str]] = {"portable": []}
 if platform.machine() == "x86_64":
     # Each names its level, so that a -march=native in CFLAGS cannot leak into a build.
@@ -37,8 +37,8 @@ setup(
     ext_modules=[
         Extension(
             f"fslm.learners.neural.kernels._{name}",
-            [f"{KERNELS}/kernels.c"],
-            depends=sorted(glob(f"{KERNELS}/*.h")),
+            sorted(glob(f"{NEURAL}/**/*.c", recursive=True)),
+            depends=sorted(glob(f"{NEURAL}/**/*.h", recursive=True)),
             extra_compile_args=FLAGS + flags,
             libraries=["m"],
             optional=True,

@@ -8,7 +8,7 @@ import torch
 import fslm
 from benchmarks.common import print_table
 from fslm.learners.neural.dispatch import train
-from fslm.learners.neural.loop import Training
+from fslm.learners.neural.training import Training
 
 CELLS = [(2, 2, 1), (4, 2, 2), (4, 4, 4), (8, 4, 2), (8, 8, 8), (16, 4, 4)]
 

@@ -13,7 +13,8 @@ from benchmarks.common import print_table, processor
 from fslm.languages.families.random_dpfsa import RandomDPFSA
 from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.dispatch import train_stacked
-from fslm.learners.neural.loop import Training
+from fslm.learners.neural.schedule import Schedule
+from fslm.learners.neural.training import Training
 from fslm.learners.registry import learner
 
 STUDY_MODELS, STUDY_STRINGS = 6_480, 18_000
@@ -30,11 +31,11 @@ def baseline_step(trainings: list[Training], device: str) -> float:
     seconds, steps = 0.0, 0
     for training in trainings[:: max(1, len(trainings) // BASELINE_MODELS)]:
         stepper = ReferenceStepper(training, training.start(), device)
-        first, *batches = islice(training.batches(), BASELINE_STEPS + 1)
-        stepper.step(first, 1)
+        first, *batches = islice(next(iter(Schedule([training]))).of(0), BASELINE_STEPS + 1)
+        stepper.step(first)
         began = now(device)
-        for number, batch in enumerate(batches, start=2):
-            stepper.step(batch, number)
+        for batch in batches:
+            stepper.step(batch)
         seconds, steps = seconds + now(device) - began, steps + len(batches)
     return seconds / steps
 
@@ -51,7 +52,7 @@ def main() -> None:
     print(torch.cuda.get_device_name() if device == "cuda" else processor(), torch.__version__)
     family = RandomDPFSA()
     samples = [
-        family.generate(spec.recipe).sample(options.strings, 0, 128)
+        family.build(spec.recipe).model.sample(options.strings, 0, 128)
         for spec in islice(family.specs(0), options.models)
     ]
     rows = []

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -26,7 +27,8 @@ from fslm.learners.neural.backends.compiled import CompiledStepper
 from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.backends.unpadded import UnpaddedStepper
 from fslm.learners.neural.kernels import library
-from fslm.learners.neural.loop import Training
+from fslm.learners.neural.schedule import Schedule
+from fslm.learners.neural.training import Training
 
 # The grid's diagonal: states, symbols and rank.
 CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]
@@ -69,16 +71,16 @@ def time_steps(training: Training, steps: int) -> Counter[str]:
         "torch": UnpaddedStepper(training, training.start()),
         "compiled": CompiledStepper(training, training.start(), library.runnable()[-1]),
     }
-    schedule, totals, turn = training.batches(), Counter[str](), steps // 3
-    batches = [next(schedule) for _ in range(3 * turn + 1)]
+    schedule, totals, turn = next(iter(Schedule([training]))), Counter[str](), steps // 3
+    batches = list(islice(schedule.of(0), 3 * turn + 1))
     for first in range(1, len(batches), turn):
         for name, stepper in steppers.items():
-            stepper.step(batches[0], 1)  # warms the caches
+            stepper.step(batches[0])  # warms the caches
             began = time.perf_counter()
             for number in range(first, first + turn):
-                stepper.step(batches[number], number + 1)
+                stepper.step(batches[number])
             totals[name] += (time.perf_counter() - began) / (3 * turn)
-    for batch in batches[1:]:
+    for _, batch, _, _ in batches[1:]:
         totals["operations"] += operations(training.learner, training.strings.take(batch)) / (
             3 * turn
         )

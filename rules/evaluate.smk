@@ -5,6 +5,12 @@ use rule automaton as evaluate with:
     priority: 1
 
 
+use rule evaluate as measure with:
+    output:
+        update(wiring.store_file("measure")),
+
+
+# The KL and every other measure.
 use rule evaluate as evaluate_chunk with:
     output:
         wiring.receipt("evaluate"),

@@ -9,7 +9,11 @@ import sys
 
 import yaml
 
+from fslm.store.files import Store
+from fslm.study import stages
+from fslm.study.inputs import Inputs
 from fslm.study.overrides import merged
+from fslm.study.progress import Progress
 from tests.support import ROOT
 
 # Learners that need no torch keep a run to a few seconds.
@@ -24,6 +28,15 @@ TINY_NETWORKS = {
     "lstm": {"kind": "lstm", "epochs": 1},
     "transformer": {"kind": "transformer", "epochs": 1, "layers": 1},
 }
+
+
+def make_here(plan):
+    """What is missing, in this process and with no engine. Gives the tasks."""
+    store, tasks = Store(plan.study.results), list(Progress(plan).tasks())
+    for task in tasks:
+        parents = {stage: store.read(stage, key) for stage, key in task.parents.items()}
+        store.write(task.stage, task.key, stages.MAKERS[task.stage](Inputs(task, parents)))
+    return tasks
 
 
 def fslm_command(*arguments, cwd, ok=True):

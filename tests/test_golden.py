@@ -1,11 +1,13 @@
 """Files of each released format still open, and today's code gives their keys and numbers.
 
-If a number moves here, a stage's result has changed: raise its version in fslm/store/keys.py,
-or users' stores will mix old and new results. Then run `fslm run` in tests/golden to add the
-new files. The old ones stay, since users have such files too.
+If a number moves here, a result has changed: raise the `version` of that learner, family or
+measure, or users' stores will mix old and new results. Then run `fslm run` in tests/golden to
+add the new files. The old ones stay, since users have such files too.
 """
 
+import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -15,16 +17,18 @@ from fslm.engine.chunks import job_of
 from fslm.engine.runs import Run
 from fslm.engine.worker import Worker
 from fslm.formats import hdf5
+from fslm.languages.datasets import disjoint_split
 from fslm.languages.families.random_pfsa import random_pfsa
-from fslm.languages.splits import disjoint_split
 from fslm.store import verify
 from fslm.store.files import Store
-from fslm.study.config import load_study
+from fslm.study.config import Study, load_study
 from fslm.study.plan import Plan
+from tests.studies import fslm_command, make_here
 from tests.support import ROOT
 
 GOLDEN = ROOT / "tests/golden"
 STORE = Store(GOLDEN / "format-1")
+FOLDER = GOLDEN / "init-970ab86"
 
 
 def test_stored_files_open_whole_and_score_as_they_did():
@@ -66,3 +70,58 @@ def test_the_other_family_and_split_have_not_moved():
     assert (len(train), len(test), automaton.log_probs(test).sum()) == pytest.approx(
         (60, 40, -43.990443)
     )
+
+
+def table(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_folder_from_the_first_release_runs_and_only_its_wrong_numbers_change(tmp_path):
+    folder = shutil.copytree(FOLDER, tmp_path / "old folder")
+    before = set((folder / "results/store").rglob("*.*"))
+    assert (
+        "Time spent" in fslm_command("status", "--configfile", "studies/mine.yaml", cwd=folder).text
+    )
+    assert fslm_command("gc", cwd=folder).stdout == ""
+    for study in ("mine", "corrected"):
+        fslm_command("run", "--configfile", f"studies/{study}.yaml", cwd=folder)
+    [new] = set((folder / "results/store").rglob("*.*")) - before
+    assert (new.parent.name, new.stem) == ("measures", "078ccc5406d4938210e20e5a5f49b217")
+    assert verify.verify(Store(folder / "results"))[1] == []
+    then, now = (table(f / "results/mine/results.csv") for f in (FOLDER, folder))
+    assert [{name: row[name] for name in then[0]} for row in now] == then
+    then, now = (table(f / "results/corrected/results.csv") for f in (FOLDER, folder))
+    assert [row["kl"] for row in now] == [row["kl"] for row in then]
+    assert float(then[0]["capacity_floor"]) == 0 < float(now[0]["capacity_floor"])
+    assert [float(rows[1]["entropy"]) for rows in (then, now)] == pytest.approx(
+        [39.1439, 40.1439], abs=1e-4
+    )
+
+
+def test_old_plugins_checkpoints_open_and_are_made_again_with_the_same_numbers(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(FOLDER)
+    plan = Plan(load_study([FOLDER / "studies/mine.yaml"], {"results": str(tmp_path)}))
+    make_here(plan)
+    for task in (task for task in plan.tasks.values() if task.stage == "train"):
+        paths = (
+            Store(results).path("train", task.key) for results in (FOLDER / "results", tmp_path)
+        )
+        then, now = (fslm.load(path, code=task.code) for path in paths)
+        strings = then.sample(20)
+        np.testing.assert_allclose(now.log_probs(strings), then.log_probs(strings), rtol=1e-5)
+
+
+def test_checkpoints_of_format_2_open():
+    scores = {"ngram": -4.85953963, "unigram": -5.34412325}
+    for name, expected in scores.items():
+        model = fslm.load(GOLDEN / f"format-2/{name}.safetensors", code=FOLDER / "unigram.py")
+        assert model.log_probs(["abba"])[0] == pytest.approx(expected)
+
+
+def test_the_experiments_keys_have_not_moved():
+    plan = Plan(Study({"automata": [{"family": "random_dpfsa", "replicates": 1}]}))
+    assert plan.add_experiment("random_2rnn")[0].key == "b8a2846acad97280cca71f44215f8d8e"
+    assert plan.add_experiment("addition")[0].key == "c96ff5f770f59bce3199579631d20520"

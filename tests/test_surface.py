@@ -8,9 +8,10 @@ import typer
 import fslm
 from fslm.cli.main import app
 from fslm.learners.registry import KINDS, learner_class
-from fslm.report.results import tabulate
 from fslm.study import config
 from fslm.study.experiments import NAMES, Experiments
+from fslm.study.gather import results_of
+from fslm.study.measures.registry import evaluation_settings
 from tests.studies import Folder
 from tests.support import ROOT
 
@@ -52,7 +53,7 @@ def command_surface():
 def config_surface():
     sections = {
         "data": config.Data,
-        "evaluation": config.Evaluation,
+        "evaluation": evaluation_settings(),
         "execution": config.Execution,
         **config.FAMILIES,
         **{kind: learner_class(kind) for kind in KINDS},
@@ -67,7 +68,7 @@ def test_the_surface_is_the_one_on_record(tmp_path):
     rules = re.findall(r"(?m)^\w+", Folder(tmp_path).snakemake("--list-rules").stdout)
     surface = {*python_surface(), *command_surface(), *config_surface()}
     surface |= {f"rule {name}" for name in rules}
-    surface |= {f"column {name}" for name in tabulate([], []).for_csv()}
+    surface |= {f"column {name}" for name in results_of([], []).for_csv()}
     recorded = set((ROOT / "tests/golden/surface.txt").read_text().splitlines())
     assert recorded - surface == set(), "users' programs may rest on these"
     assert surface - recorded == set(), "make these private, or add them to the record"

@@ -24,8 +24,9 @@ def forecast(
     """Forecast a CSV column with a linear 2-RNN, beside persistence and an autoregression."""
     import pandas as pd
 
+    from fslm.core.atomic import write_atomically
     from fslm.formats.series import read_series
-    from fslm.formats.tables import write_csv
+    from fslm.formats.tables import csv_bytes
     from fslm.report.forecast_figure import plot_forecast
     from fslm.sequences.forecast import ForecastSettings, forecast_series
 
@@ -42,9 +43,8 @@ def forecast(
     with located(series):
         result = forecast_series(values, settings)
     steps = range(result.first, len(values))
-    write_csv(
-        table, pd.DataFrame({"step": steps, "observed": result.observed, **result.predictions})
-    )
+    columns = {"step": steps, "observed": result.observed, **result.predictions}
+    write_atomically(table, csv_bytes(pd.DataFrame(columns)))
     plot_forecast(result, column, horizon, plot)
     if as_json:
         summary = {"rmse": result.rmse, **settings.recipe(), "model": result.chosen}

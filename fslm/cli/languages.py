@@ -52,7 +52,10 @@ def inspect(
     with located(automaton):
         facts = summary.inspect(read)
     _show(facts, as_json)
-    if not facts["entropy_exact"]:
+    if facts["entropy"] is None:
+        lost = "entropy" if facts["expected_length"] else "entropy and expected length"
+        print(f"Its {lost} cannot be computed: its strings are too long.", file=sys.stderr)
+    elif not facts["entropy_exact"]:
         print("It is nondeterministic, so its entropy is an estimate by sampling.", file=sys.stderr)
     if facts["rank"] is None:
         print("It has no rank: a softmax cannot give a symbol probability zero.", file=sys.stderr)

@@ -10,7 +10,7 @@ import typer
 import fslm
 from fslm.cli import languages, studies
 from fslm.cli.forecast import forecast
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, clipped, is_out_of_memory, memory_message
 
 app = typer.Typer(
     add_completion=False,
@@ -68,6 +68,9 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(141)  # the reader, such as head, has what it wanted
     except OSError as error:
-        sys.exit(
-            f"fslm: {error.filename}: {error.strerror}" if error.filename else f"fslm: {error}"
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        sys.exit(f"fslm: {clipped(cause)}")
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit(f"fslm: {memory_message(error)}")

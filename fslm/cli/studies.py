@@ -1,6 +1,5 @@
 """Commands for studies. Each imports what it needs, so that --help stays quick."""
 
-import json
 import os
 import re
 import shlex
@@ -10,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, brief
 from fslm.engine.project import snakefile, start_project
-from fslm.formats.config_yaml import read_config
+from fslm.formats.config_yaml import format_inline, read_config
 from fslm.study.overrides import assignments
 
 ConfigFiles = Annotated[
@@ -53,13 +52,15 @@ def _checked_for_snakemake(arguments: list[str]) -> list[str]:
         if value and option in ("--configfile", "--configfiles"):
             if not Path(value).exists():
                 raise FslmError(f"{value}: no such config file (a target goes before {option})")
-            read_config(Path(value))
+            # Snakemake would run the Python in such a file, as a template.
+            if "__use_yte__" in read_config(Path(value)):
+                raise FslmError(f"{value}: __use_yte__: unknown key; a config is not a template")
         elif value and option in ("--config", "-C"):
             [(key, nested)] = assignments([value]).items()
             if not re.fullmatch(r"[a-zA-Z_]\w+", key):
-                raise FslmError(f"{option}: {key!r} is not a key of the config")
+                raise FslmError(f"{option}: {brief(key)} is not a key of the config")
             # Snakemake takes no dots in a key.
-            argument = f"{argument.removesuffix(value)}{key}={json.dumps(nested)}"
+            argument = f"{argument.removesuffix(value)}{key}={format_inline(nested)}"
         checked.append(argument)
     return checked
 
@@ -88,11 +89,12 @@ def status(
 
 def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Write the report of what is finished, even while a run goes on."""
+    from fslm.engine.runs import failures
     from fslm.study.gather import write_study_report
     from fslm.study.plan import Plan
 
     plan = Plan(_study(configfile, config))
-    missing, damaged, summary = write_study_report(plan)
+    missing, damaged, summary = write_study_report(plan, lambda: failures(plan.study.results))
     for fault in damaged:
         print(fault, file=sys.stderr)
     if missing:
@@ -102,7 +104,7 @@ def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
 
 def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """A stored file's lineage, back to its automaton's spec."""
-    from fslm.store.verify import lineage
+    from fslm.store.lineage import lineage
 
     # results.csv gives paths from the results folder.
     if not path.exists() and path.parts[:1] == ("store",):
@@ -112,11 +114,11 @@ def why(path: Path, configfile: ConfigFiles = None, config: Overrides = None) ->
 
 def verify(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Check every file of the store against its checksum, its name and its parents."""
-    from fslm.store import verify as audit
     from fslm.store.files import Store
+    from fslm.store.verify import verify as verify_store
 
     store = Store(_study(configfile, config).results)
-    count, faults = audit.verify(store)
+    count, faults = verify_store(store)
     if faults:
         print("\n".join(faults))
         raise FslmError(
@@ -131,17 +133,20 @@ def gc(
     config: Overrides = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
 ) -> None:
-    """List the stored files that no study and no report in this folder uses."""
+    """List the stored files that no study, report or unfinished run in this folder uses."""
     from fslm.engine import in_use
+    from fslm.engine.runs import unended_runs
     from fslm.store.files import Store
+    from fslm.store.gc import unused
 
     studies = in_use.folder_studies(configfile or [], assignments(config))
-    paths = in_use.unused(Store(studies[0].results), studies)
+    results = studies[0].results
+    paths = unused(Store(results), lambda: in_use.keys_in_use(results, studies))
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     for path in paths:
         print(path)
         if delete:
-            path.unlink()
+            path.unlink(missing_ok=True)
     names = ", ".join(sorted({study.name for study in studies}))
     outcome = "Deleted." if delete else "Nothing was deleted; --delete deletes them."
     print(
@@ -149,3 +154,8 @@ def gc(
         f"studies {names}. {outcome if paths else ''}",
         file=sys.stderr,
     )
+    for unended in unended_runs(results):
+        advice = "if it is dead and will not be resumed, delete that folder"
+        print(
+            f"Spared the files of {unended.folder}, which has not ended; {advice}.", file=sys.stderr
+        )

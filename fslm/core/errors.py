@@ -1,8 +1,13 @@
 """Faults that a user can act on. Commands print them as one message, with no traceback."""
 
+import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_LONGEST_MESSAGE = 700
+_REPR = reprlib.Repr()
+_REPR.maxlevel, _REPR.maxstring = 2, 60
 
 
 class FslmError(ValueError):
@@ -11,6 +16,10 @@ class FslmError(ValueError):
 
 class DivergedError(FslmError):
     """Training blew up, so there is no model to score."""
+
+
+class UncomputableError(FslmError):
+    """The number exists, but fslm cannot get it right, and so gives none."""
 
 
 @contextmanager
@@ -25,5 +34,28 @@ def located(place: object) -> Iterator[None]:
 def suggestion(wrong: object, choices: Iterable[str]) -> str:
     """The nearest valid name, or else all of them."""
     names = list(choices)
-    nearest = get_close_matches(str(wrong).lower(), names, n=1)
+    nearest = get_close_matches(str(wrong)[:100].lower(), names, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
+
+
+def brief(value: object) -> str:
+    """A user's value for a message, short however large or deep it is."""
+    return clipped(_REPR.repr(value), 80)
+
+
+def clipped(text: str, length: int = _LONGEST_MESSAGE) -> str:
+    """On one line, and without its middle if it is long: the place and the cause are its ends."""
+    text = " ".join(text.splitlines())
+    return text if len(text) <= length else f"{text[: length // 2]} … {text[-length // 2 :]}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises a RuntimeError, which only its words tell from others."""
+    words = ("can't allocate memory", "out of memory", "bad_alloc")
+    from_torch = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+    return from_torch or isinstance(error, MemoryError)
+
+
+def memory_message(error: BaseException) -> str:
+    cause = clipped(f"{type(error).__name__}: {error}".removesuffix(": "), 300)
+    return f"there is not enough memory ({cause}); use a smaller model, batch or alphabet"

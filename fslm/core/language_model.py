@@ -1,12 +1,18 @@
 """The one interface that automata and every learned model share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 
 import numpy as np
 
 from fslm.core import limits
-from fslm.core.strings import Strings, offsets_of
+from fslm.core.arguments import Count, checked
+from fslm.core.strings import Strings, as_strings, offsets_of
+
+GivenStrings = Strings | Iterable[Sequence[str]]
+# It yields the next-symbol log-probabilities of strings that grow side by side. It is then
+# sent which of them go on, as a mask, and the symbols that those gained.
+Follower = Generator[np.ndarray, tuple[np.ndarray, np.ndarray], None]
 
 _TABLE_ENTRIES = 8_000_000
 _SAMPLE_LENGTH = 1_000
@@ -29,11 +35,9 @@ class LanguageModel(ABC):
         The columns are the alphabet, then EOS. `strings` has this model's alphabet.
         """
 
-    def log_probs(self, strings: Strings | Iterable[Sequence[str]]) -> np.ndarray:
+    def log_probs(self, strings: GivenStrings) -> np.ndarray:
         """The natural-log probability of each string; of its prefix, if it was cut."""
-        if not isinstance(strings, Strings):
-            strings = Strings.of(strings)
-        strings = strings.over(self.alphabet)
+        strings = as_strings(strings, self.alphabet)
         totals = np.zeros(len(strings))
         for indices in strings.groups(tokens_per_group(self.alphabet)):
             group = strings.take(indices)
@@ -43,46 +47,80 @@ class LanguageModel(ABC):
     def _target_log_probs(self, strings: Strings) -> np.ndarray:
         return self.next_log_probs(strings)[np.arange(len(strings.targets)), strings.targets]
 
-    def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
+    @checked
+    def sample(self, count: Count, seed: Count = 0, max_length: Count | None = None) -> Strings:
         """Draw strings, cut at `max_length` tokens (default 1,000: a model may never stop)."""
         limits.check("the number of strings", count, limits.STRINGS)
-        generator = np.random.default_rng(seed)
-        alive, prefixes = np.arange(count), np.zeros((count, 0), np.int32)
-        steps: list[tuple[np.ndarray, np.ndarray]] = []
-        while len(alive) and len(steps) < (max_length or _SAMPLE_LENGTH):
-            cumulative = np.exp(self._after(prefixes)).cumsum(axis=1)
-            draws = generator.random(len(alive)) * cumulative[:, -1]
-            tokens = (cumulative <= draws[:, None]).sum(axis=1)
-            going = tokens < len(self.alphabet)
-            alive, prefixes = alive[going], np.column_stack([prefixes, tokens])[going]
-            steps.append((alive, tokens[going]))
-        return strings_from_steps(self.alphabet, count, steps, cut=alive)
+        return self._draw(count, seed, max_length or _SAMPLE_LENGTH)
 
-    def _after(self, prefixes: np.ndarray) -> np.ndarray:
-        """The next-symbol log-probabilities after each row of `prefixes`."""
-        count, length = prefixes.shape
-        offsets = np.arange(count + 1) * length
-        strings = Strings(self.alphabet, prefixes.ravel(), offsets, np.zeros(count, bool))
-        return np.concatenate(
-            [
-                self.next_log_probs(strings.take(group))[length :: length + 1].copy()
-                for group in strings.groups(tokens_per_group(self.alphabet))
-            ]
-        )
+    def _draw(self, count: int, seed: int, longest: int) -> Strings:
+        generator = np.random.default_rng(seed)
+        steps: list[tuple[np.ndarray, np.ndarray, int]] = []
+        cut, drawn, block = [np.zeros(0, np.int64)], 0, self._followed_at_once(longest)
+        for first in range(0, count, block):
+            alive = np.arange(first, min(first + block, count))
+            follower = self._follow(len(alive))
+            table = next(follower)
+            for position in range(longest):
+                cumulative = np.exp(table).cumsum(axis=1)
+                draws = generator.random(len(alive)) * cumulative[:, -1]
+                tokens = (cumulative <= draws[:, None]).sum(axis=1)
+                going = tokens < len(self.alphabet)
+                alive, tokens = alive[going], tokens[going]
+                steps.append((alive, tokens, position))
+                check_sample_size(drawn := drawn + len(alive), position)
+                if not len(alive) or position + 1 == longest:
+                    break
+                table = follower.send((going, tokens))
+            cut.append(alive)
+        return strings_from_steps(tuple(self.alphabet), count, steps, np.concatenate(cut))
+
+    def _followed_at_once(self, longest: int) -> int:
+        return tokens_per_group(self.alphabet)
+
+    def _follow(self, count: int) -> Follower:
+        """This one scores each prefix anew. A model with a state carries it instead."""
+        prefixes = np.zeros((count, 0), np.int32)
+        while True:
+            count, length = prefixes.shape
+            offsets = np.arange(count + 1) * length
+            strings = Strings(self.alphabet, prefixes.ravel(), offsets, np.zeros(count, bool))
+            going, tokens = yield np.concatenate(
+                [
+                    self.next_log_probs(strings.take(group))[length :: length + 1].copy()
+                    for group in strings.groups(tokens_per_group(self.alphabet))
+                ]
+            )
+            prefixes = np.column_stack([prefixes[going], tokens])
+
+
+class OwnLanguageModel(LanguageModel):
+    """One of fslm's own, whose `next_log_probs` takes whatever `log_probs` does."""
+
+    def next_log_probs(self, strings: GivenStrings) -> np.ndarray:
+        return self._next_log_probs(as_strings(strings, self.alphabet))
+
+    @abstractmethod
+    def _next_log_probs(self, strings: Strings) -> np.ndarray: ...
+
+
+def check_sample_size(symbols: float, length: float) -> None:
+    limits.check("the number of sampled symbols", symbols, limits.SAMPLED_SYMBOLS)
+    limits.check("a sampled string's length", length, limits.STRING_LENGTH)
 
 
 def strings_from_steps(
     alphabet: tuple[str, ...],
     count: int,
-    steps: Sequence[tuple[np.ndarray, np.ndarray]],
+    steps: Sequence[tuple[np.ndarray, np.ndarray, int]],
     cut: np.ndarray,
 ) -> Strings:
-    """Gather strings drawn side by side. A step holds those still going, and their symbols."""
+    """Gather strings drawn side by side. A step holds some, their symbols and the position."""
     lengths = np.zeros(count, np.int64)
-    for owners, _ in steps:
+    for owners, _, _ in steps:
         lengths[owners] += 1
     offsets = offsets_of(lengths)
     symbols = np.empty(offsets[-1], np.int32)
-    for position, (owners, drawn) in enumerate(steps):
+    for owners, drawn, position in steps:
         symbols[offsets[owners] + position] = drawn
     return Strings(alphabet, symbols, offsets, np.isin(np.arange(count), cut))

@@ -12,6 +12,11 @@ SAMPLED_SYMBOLS = 500_000_000
 PARAMETERS = 200_000_000
 HIDDEN_SIZE = 4_096
 
+CONFIG_VALUES = 1_000_000  # with every alias spelt out
+CONFIG_DEPTH = 32
+CONFIG_DIGITS = 100
+FILE_NAME_BYTES = 255
+
 SPECTRAL_SYMBOLS = 2_000
 SPECTRAL_WEIGHTS = 20_000_000  # symbols × rank²
 DENSE_ENTRIES = 30_000_000  # of the matrix that recovers a dense Hankel tensor
@@ -21,4 +26,5 @@ FORECAST_WINDOW = 200
 
 def check(what: str, size: float, limit: int) -> None:
     if size > limit:
-        raise FslmError(f"{what} is {size:,.0f}, past the limit of {limit:,}")
+        shown = f"{size:,.0f}" if size < 1e18 else "above 1e18"
+        raise FslmError(f"{what} is {shown}, past the limit of {limit:,}")

@@ -15,7 +15,40 @@ from pydantic import (
     field_validator,
 )
 
-from fslm.core.errors import FslmError, suggestion
+from fslm.core.errors import FslmError, brief, suggestion
+
+
+class Written(float):
+    """A number from a config that remembers its spelling: as a name, 1.10 is not 1.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.text,)
+
+
+class WrittenWhole(int):
+    """The same for 1_000 and +5."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text.replace("_", ""))
+        number.text = text
+        return number
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.text,)
+
+
+def as_text(value: object) -> object:
+    """A number where a config wants text, as it was spelt."""
+    return value.text if isinstance(value, Written | WrittenWhole) else value
 
 
 def as_list(value: object) -> list[Any]:
@@ -41,23 +74,28 @@ class Settings(BaseModel):
     )
 
     # A setting listed here stays out of the recipe while it has this value, so that
-    # adding a setting moves no existing key.
+    # adding a setting moves no existing key. A subclass adds to its bases' entries.
     neutral: ClassVar[Mapping[str, object]] = {}
+    # Raise it, in the class that was mended, when equal settings come to give another result.
+    # That moves the keys of this class and its subclasses, and no others.
+    version: ClassVar[int] = 1
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_truth_as_number(cls, value: object, info: ValidationInfo) -> object:
-        wants_truth = cls.model_fields[str(info.field_name)].annotation is bool
+    def _as_the_field_means_it(cls, value: object, info: ValidationInfo) -> object:
+        wanted = cls.model_fields[str(info.field_name)].annotation
         values = value if isinstance(value, list) else [value]
-        if not wants_truth and any(isinstance(item, bool) for item in values):
+        if wanted is not bool and any(isinstance(item, bool) for item in values):
             raise FslmError("true and false are not valid here")
-        return value
+        return as_text(value) if wanted in (str, str | None) else value
 
     @classmethod
     def parse(cls, values: object, place: str = "") -> Self:
         """Validate `values`; the fault names its key, under `place`."""
         if not isinstance(values, Mapping):
-            raise FslmError(f"{place or 'settings'}: expected keys with values, got {values!r}")
+            raise FslmError(
+                f"{place or 'settings'}: expected keys with values, got {brief(values)}"
+            )
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -75,13 +113,27 @@ class Settings(BaseModel):
         elif fault["type"] == "value_error":
             cause = str(fault["ctx"]["error"])
         else:
-            cause = f"{fault['msg'].replace('Input should', 'must')}, got {fault['input']!r}"
+            cause = f"{fault['msg'].replace('Input should', 'must')}, got {brief(fault['input'])}"
         return f"{key}: {cause}" if key else cause
 
+    @classmethod
+    def neutral_values(cls) -> dict[str, object]:
+        owns = (vars(base).get("neutral", {}) for base in reversed(cls.__mro__))
+        return {name: value for own in owns for name, value in own.items()}
+
+    @classmethod
+    def whole_version(cls) -> int:
+        return 1 + sum(vars(base).get("version", 1) - 1 for base in cls.__mro__)
+
     def recipe(self) -> dict[str, Any]:
-        """The settings as they enter a key."""
-        return {
-            name: value
-            for name, value in self.model_dump(mode="json").items()
-            if name not in self.neutral or value != self.neutral[name]
-        }
+        """The settings as they enter a key: every field, so that none can be forgotten."""
+        neutral = {**self.neutral_values(), "version": 1}
+        values = {**self.model_dump(mode="json"), "version": self.whole_version()}
+        return {n: value for n, value in values.items() if n not in neutral or value != neutral[n]}
+
+    @classmethod
+    def from_recipe(cls, recipe: Mapping[str, Any], place: str = "") -> Self:
+        """What a recipe leaves out is neutral, whatever the default has since become."""
+        values = {**cls.neutral_values(), **recipe}
+        values.pop("version", None)
+        return cls.parse(values, place)

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from fslm.core.arguments import items_of, names, numbers
 from fslm.core.errors import FslmError
 
 
@@ -20,12 +22,19 @@ def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 @dataclass(frozen=True, eq=False)
 class Strings:
     """String i is `symbols[offsets[i]:offsets[i + 1]]`, as indices into `alphabet`.
 
     A *token* is something that a model predicts: each symbol, then EOS unless the string
     was cut. EOS as a target, and BOS as an input, have the index `len(alphabet)`.
+    The arrays are read-only: a model that wrote to them would change what it is scored on.
     """
 
     alphabet: tuple[str, ...]
@@ -34,14 +43,16 @@ class Strings:
     cut: np.ndarray
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "alphabet", tuple(self.alphabet))
-        symbols = np.asarray(self.symbols)
+        object.__setattr__(self, "alphabet", names(self.alphabet, "alphabet"))
+        symbols = numbers(self.symbols, "symbols")
         if symbols.size and not 0 <= symbols.min() <= symbols.max() < len(self.alphabet):
             raise FslmError(f"a symbol index is outside the alphabet of {len(self.alphabet)}")
         for name, dtype in [("symbols", np.int32), ("offsets", np.int64), ("cut", bool)]:
-            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), dtype))
+            array = np.ascontiguousarray(numbers(getattr(self, name), name), dtype)
+            object.__setattr__(self, name, read_only(array))
         if (
-            self.offsets.shape != (len(self.cut) + 1,)
+            self.cut.ndim != 1
+            or self.offsets.shape != (len(self.cut) + 1,)
             or self.offsets[0] != 0
             or self.symbols.shape != (self.offsets[-1],)
             or (self.lengths < 0).any()
@@ -53,9 +64,16 @@ class Strings:
         cls, strings: Iterable[Sequence[str]], alphabet: Sequence[str] | None = None
     ) -> "Strings":
         """From sequences of symbol names. The alphabet defaults to the sorted names seen."""
-        rows = [list(string) for string in strings]
-        if alphabet is None:
-            alphabet = sorted({symbol for row in rows for symbol in row})
+        given = items_of(strings, "strings")
+        try:
+            rows = [list(string) for string in given]
+            seen = {symbol for row in rows for symbol in row}
+            alphabet = sorted(seen) if alphabet is None else alphabet
+        except TypeError:
+            raise FslmError(
+                "strings: each must be a sequence of symbol names, as in [['a', 'b'], []]"
+            ) from None
+        alphabet = names(alphabet, "alphabet")
         index = {symbol: number for number, symbol in enumerate(alphabet)}
         try:
             symbols = [index[symbol] for row in rows for symbol in row]
@@ -73,27 +91,27 @@ class Strings:
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return read_only(np.diff(self.offsets))
 
     @cached_property
     def token_counts(self) -> np.ndarray:
-        return self.lengths + ~self.cut
+        return read_only(self.lengths + ~self.cut)
 
     @cached_property
     def token_offsets(self) -> np.ndarray:
-        return offsets_of(self.token_counts)
+        return read_only(offsets_of(self.token_counts))
 
     @cached_property
     def targets(self) -> np.ndarray:
         """Every token, string after string."""
-        return np.insert(self.symbols, self.offsets[1:][~self.cut], len(self.alphabet))
+        return read_only(np.insert(self.symbols, self.offsets[1:][~self.cut], len(self.alphabet)))
 
     @cached_property
     def inputs(self) -> np.ndarray:
         """The token before each of `targets`."""
         inputs = np.roll(self.targets, 1)
         inputs[self.token_offsets[:-1][self.token_counts > 0]] = len(self.alphabet)
-        return inputs
+        return read_only(inputs)
 
     @property
     def positions(self) -> np.ndarray:
@@ -111,7 +129,7 @@ class Strings:
 
     def over(self, alphabet: Sequence[str]) -> "Strings":
         """The same strings, numbered by another alphabet: symbols match by name."""
-        if tuple(alphabet) == self.alphabet:
+        if alphabet is self.alphabet or tuple(alphabet) == self.alphabet:
             return self
         index = {symbol: number for number, symbol in enumerate(alphabet)}
         symbols = np.array([index.get(name, -1) for name in self.alphabet], np.int32)[self.symbols]
@@ -140,3 +158,9 @@ class Strings:
             stop = start + max(1, tokens // max(1, int(counts[start])))
             yield order[start:stop]
             start = stop
+
+
+def as_strings(strings: Any, alphabet: Sequence[str] | None = None) -> Strings:
+    """`Strings` or plain lists; with `alphabet`, numbered by it."""
+    given = strings if isinstance(strings, Strings) else Strings.of(strings)
+    return given if alphabet is None else given.over(alphabet)

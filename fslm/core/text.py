@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, clipped
 
 
 def read_text(path: Path) -> str:
@@ -12,14 +12,14 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         raise FslmError(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
     except OSError as error:
-        raise FslmError(f"{path}: {error.strerror}") from None
+        raise FslmError(clipped(f"{path}: {error.strerror}")) from None
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise FslmError(f"{path}: {error.strerror}") from None
+        raise FslmError(clipped(f"{path}: {error.strerror}")) from None
     if not content:
         raise FslmError(f"{path}: the file is empty")
     return content

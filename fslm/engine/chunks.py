@@ -5,20 +5,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from fslm.study.plan import Task
+from fslm.engine.runs import Job
+from fslm.study.tasks import Task
 
 # A job starts Python and imports torch; on a cluster it also waits in the queue.
 _LEAST_SECONDS = {False: 20, True: 300}
 _MOST_JOBS = {"automaton": 8, "dataset": 16, "train": 120, "train_cpu": 60, "evaluate": 60}
 # Jobs take turns on one GPU, so few large ones are best.
 _LOCAL_GPU_MODELS = 1_000
-
-
-class Job(NamedTuple):
-    seconds: float
-    tokens: float  # of its largest task
-    after: list[str]  # the jobs that make its tasks' parents
-    keys: list[str]
 
 
 class Sizing(NamedTuple):
@@ -99,9 +93,11 @@ def pack(missing: Mapping[str, list[Task]], sizing: Sizing, may_use_gpu: bool) -
     groups = {
         "automaton": missing["automaton"],
         "dataset": missing["dataset"],
-        "train": [task for task in missing["train"] if task.gpu and may_use_gpu],
-        "train_cpu": [task for task in missing["train"] if not (task.gpu and may_use_gpu)],
-        "evaluate": missing["evaluate"],
+        "train": [task for task in missing["train"] if task.trains_network and may_use_gpu],
+        "train_cpu": [
+            task for task in missing["train"] if not (task.trains_network and may_use_gpu)
+        ],
+        "evaluate": missing["evaluate"] + missing["measure"],
     }
     jobs: dict[str, Job] = {}
     maker: dict[str, str] = {}

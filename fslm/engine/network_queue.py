@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fslm.formats import hdf5
 from fslm.learners.neural.dispatch import choose_backend, choose_device, train, train_stacked
-from fslm.learners.neural.loop import Training
 from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.training import Training
 from fslm.study import stages
-from fslm.study.plan import Task
+from fslm.study.tasks import Task
 
 if TYPE_CHECKING:
     from fslm.engine.worker import Worker
@@ -33,14 +32,10 @@ def train_networks(worker: "Worker", tasks: list[Task]) -> None:
     waiting: list[tuple[Task, Training]] = []
     for task in filter(worker.is_due, tasks):
         with worker.attempt(task):
-            began, parents, learner = (
-                time.monotonic(),
-                worker.parents(task),
-                stages.learner_of(task),
-            )
+            began, inputs = time.monotonic(), worker.inputs(task)
+            learner = stages.learner_of(inputs)
             assert isinstance(learner, NeuralLearner)
-            strings = hdf5.decode_dataset(parents["dataset"].content).train
-            training = Training(learner, strings, stages.training_seed(task))
+            training = Training(learner, inputs.dataset.train, stages.training_seed(task))
             backend, reason = choose_backend(learner, wanted, device)
             choice = f"{learner.kind}: backend {backend} on {device}, because {reason}"
             _log.info("%s", choice)
@@ -50,7 +45,7 @@ def train_networks(worker: "Worker", tasks: list[Task]) -> None:
                 waiting.append((task, training))
             else:
                 model = train(training, wanted, worker.execution.device)
-                content = stages.checkpoint_of(task, parents, model)
+                content = stages.checkpoint_of(inputs, model)
                 worker.finish(task, content, time.monotonic() - began)
         if sum(len(training.strings.targets) for _, training in waiting) > _LOADED_TOKENS:
             _train_together(worker, waiting, device)
@@ -68,7 +63,7 @@ def _train_together(worker: "Worker", waiting: list[tuple[Task, Training]], devi
             with worker.attempt(task):
                 if isinstance(outcome, Exception):
                     raise outcome
-                content = stages.checkpoint_of(task, worker.parents(task), outcome)
+                content = stages.checkpoint_of(worker.inputs(task), outcome)
                 # A stack's time falls to its first model; the totals are what count.
                 worker.finish(task, content, time.monotonic() - began)
                 began = time.monotonic()

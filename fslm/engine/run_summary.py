@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from fslm.core.errors import FslmError
 from fslm.engine.runs import Event, Run, latest_events
-from fslm.study.plan import Plan, Progress
+from fslm.study.plan import Plan
+from fslm.study.progress import Progress
 
 _NAMED_FAILURES = 20
 
@@ -32,7 +33,7 @@ def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> Non
     failures = failure_lines(plan, latest_events([run]), Progress(plan).existing)
     receipt, missing = run.receipt("report"), 0
     if wanted_report and failures and not succeeded and not receipt.exists():
-        from fslm.study.gather import report_of_run
+        from fslm.engine.report_jobs import report_of_run
 
         report_of_run(run)  # Snakemake did not get that far
     # Only a report of this run: an older one may be of another config.

@@ -6,6 +6,7 @@ It takes its work from here, so it sees what the run began with.
 
 import json
 import os
+import platform
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,9 +15,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fslm.core.atomic import write_atomically
-from fslm.engine.chunks import Job
+from fslm.engine.stopping import is_running
 from fslm.formats import seal
-from fslm.study.plan import Task
+from fslm.study.tasks import Task
+
+
+class Job(NamedTuple):
+    seconds: float
+    tokens: float  # of its largest task
+    after: list[str]  # the jobs that make its tasks' parents
+    keys: list[str]
 
 
 class Event(NamedTuple):
@@ -45,8 +53,10 @@ class Run:
             f"{name} {json.dumps(tasks[key])}\n" for name, job in jobs.items() for key in job.keys
         )
         write_atomically(self.folder / "tasks.txt", "".join(lines).encode())
+        write_atomically(self.folder / "keys.txt", "\n".join(tasks).encode())
         sizes = {name: job._replace(after=[], keys=[]) for name, job in jobs.items()}
         whole = {"format_version": seal.FORMAT_VERSION, **facts, "jobs": sizes}
+        whole["owner"] = [platform.node(), os.getpid()]
         write_atomically(self.folder / "run.json", json.dumps(whole).encode())
 
     @cached_property
@@ -54,6 +64,22 @@ class Run:
         facts = json.loads((self.folder / "run.json").read_bytes())
         seal.check_version(facts["format_version"])
         return facts
+
+    def has_ended(self) -> bool:
+        """One that was killed has not: its jobs may go on, and so may the user."""
+        return (self.folder / "ended").exists() or not (self.folder / "keys.txt").exists()
+
+    def planned_keys(self) -> list[str]:
+        """Of its whole plan, whether it makes them or finds them made."""
+        return (self.folder / "keys.txt").read_text().split()
+
+    def end(self) -> None:
+        """This also ends the killed runs of the same study, which it has taken over from."""
+        for run in unended_runs(self.folder.parent.parent):
+            machine, process = run.facts["owner"]
+            killed = machine == platform.node() and not is_running(process)
+            if run.folder == self.folder or (killed and run.facts["name"] == self.facts["name"]):
+                (run.folder / "ended").touch()
 
     def tasks(self, job: str) -> list[Task]:
         with (self.folder / "tasks.txt").open() as lines:
@@ -94,5 +120,15 @@ def all_runs(results: Path) -> list[Run]:
     return [Run(path.parent) for path in sorted(results.glob("runs/*/run.json"))]
 
 
+def unended_runs(results: Path) -> list[Run]:
+    return [run for run in all_runs(results) if not run.has_ended()]
+
+
 def latest_events(runs: Iterable[Run]) -> dict[str, Event]:
     return {event.key: event for event in sorted(e for run in runs for e in run.events())}
+
+
+def failures(results: Path) -> dict[str, str]:
+    """By key, why each task failed when it was last tried."""
+    events = latest_events(all_runs(results)).items()
+    return {key: event.message for key, event in events if event.outcome == "failed"}

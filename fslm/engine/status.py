@@ -1,20 +1,20 @@
 """What is done and what it cost, what failed, and how long the rest will take."""
 
-import json
 from collections import defaultdict
 
 from fslm.engine.run_summary import failure_lines
 from fslm.engine.runs import Event, all_runs, latest_events
-from fslm.store import stamps
-from fslm.study.plan import Plan, Progress, Task
+from fslm.study.plan import Plan
+from fslm.study.progress import Progress
+from fslm.study.tasks import Task
 
 _Timed = dict[tuple[str, str], list[Event]]
 
 
 def _group(task: Task, plan: Plan) -> tuple[str, str]:
     """Tasks of one stage and one kind of learner cost alike."""
-    training = plan.tasks[task.parents["train"]] if task.stage == "evaluate" else task
-    return task.stage, json.loads(training.recipe)["kind"] if training.stage == "train" else ""
+    training = plan.tasks[task.parents["train"]] if "train" in task.parents else task
+    return task.stage, training.values["kind"] if training.stage == "train" else ""
 
 
 def _timed(plan: Plan, events: dict[str, Event]) -> _Timed:
@@ -60,10 +60,10 @@ def _duration(seconds: float) -> str:
 def describe(plan: Plan, cores: int) -> str:
     progress, events = Progress(plan), latest_events(all_runs(plan.study.results))
     timed = _timed(plan, events)
-    lines = [progress.table(stamps.report_is_current(progress)), *_time_spent(progress, timed)]
+    lines = [progress.table(progress.report_is_current()), *_time_spent(progress, timed)]
     if failures := failure_lines(plan, events, progress.existing):
         lines += ["What failed:", *failures]
-    if progress.missing["evaluate"]:
+    if progress.missing_measures():
         seconds = _seconds_left(progress, timed)
         if seconds is None:
             lines.append("Time left: unknown until a model has been trained.")

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from fslm.core.errors import FslmError
-from fslm.engine.chunks import Job
-from fslm.engine.runs import Run
+from fslm.engine.runs import Job, Run
+from fslm.engine.snakemake import Snakemake
+from fslm.engine.stopping import OWNER_VARIABLE
 from fslm.store.keys import KEY_PATTERN, relative_path
 from fslm.study.experiments import NAMES
 
@@ -28,35 +29,23 @@ def one_message() -> Iterator[None]:
         sys.exit(1)
 
 
-def wire(workflow: Any) -> "Wiring":
-    with one_message():
-        if workflow.is_main_process:
-            from fslm.engine.controller import Planner
-
-            return Planner(workflow)
-        run = Run(Path(os.environ[RUN_VARIABLE]))
-        jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
-        return Wiring(workflow, run, run.facts, jobs)
-
-
 class Wiring:
     """Paths and resources. This much serves a cluster job, which plans nothing."""
 
     def __init__(
-        self, workflow: Any, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]
+        self, snakemake: Snakemake, run: Run, facts: Mapping[str, Any], jobs: dict[str, Job]
     ) -> None:
         self.run, self.jobs = run, jobs
         self.results = Path(facts["results"])
         self.folder = self.results / facts["name"]
         self.experiment_names = NAMES
         self._training_environment = facts["training_environment"]
-        self._environments = Path(workflow.basedir, "envs")
-        if not self._environments.is_dir():
-            self._environments = Path(str(workflow.current_basedir), "envs")
-        python = "python" if uses_conda(workflow) else sys.executable
+        own, bundled = (folder / "envs" for folder in snakemake.snakefile_folders)
+        self._environments = own if own.is_dir() else bundled
+        python = "python" if snakemake.uses_conda else sys.executable
         launcher = Path(__file__).with_name("job_script.py")
         self.worker = shlex.join([python, "-P", str(launcher), str(run.folder)])
-        os.environ[RUN_VARIABLE] = str(run.folder)
+        os.environ |= {RUN_VARIABLE: str(run.folder), OWNER_VARIABLE: str(os.getpid())}
 
     def store_file(self, stage: str) -> str:
         return str(self.results / relative_path(stage, f"{{job,{KEY_PATTERN}}}"))
@@ -100,7 +89,3 @@ class Wiring:
     def begin(self) -> None: ...
 
     def end(self, succeeded: bool) -> None: ...
-
-
-def uses_conda(workflow: Any) -> bool:
-    return any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, clipped, is_out_of_memory, memory_message
 from fslm.engine.runs import Run
-from fslm.store.files import Store, Stored
+from fslm.store.files import Store
 from fslm.store.keys import STAGES
 from fslm.study import stages
 from fslm.study.config import Execution
-from fslm.study.plan import Task
+from fslm.study.inputs import Inputs
+from fslm.study.tasks import Task
 
 # These would fail every later task too.
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
@@ -38,8 +39,9 @@ class Worker:
             return False
         return True
 
-    def parents(self, task: Task) -> dict[str, Stored]:
-        return {stage: self.store.read(stage, key) for stage, key in task.parents.items()}
+    def inputs(self, task: Task) -> Inputs:
+        parents = task.parents.items()
+        return Inputs(task, {stage: self.store.read(stage, key) for stage, key in parents})
 
     @contextmanager
     def attempt(self, task: Task) -> Iterator[None]:
@@ -50,8 +52,10 @@ class Worker:
         except Exception as error:
             expected = isinstance(error, FslmError | OSError)
             message = str(error) if expected else f"{type(error).__name__}: {error}"
-            self.fail(task, message, with_traceback=not expected)
-            self.short_of_memory |= isinstance(error, MemoryError)
+            message = memory_message(error) if is_out_of_memory(error) else clipped(message)
+            # A plug-in's own error is the cause of the one that blames it.
+            self.fail(task, message, with_traceback=not expected or bool(error.__cause__))
+            self.short_of_memory |= is_out_of_memory(error.__cause__ or error)
             if getattr(error, "errno", 0) in _DISK_FAULTS:
                 raise FslmError(f"{task.label}: {message}") from None
 
@@ -76,14 +80,14 @@ class Worker:
     def make(self, task: Task) -> None:
         with self.attempt(task):
             began = time.monotonic()
-            content = stages.MAKERS[task.stage](task, self.parents(task))
+            content = stages.MAKERS[task.stage](self.inputs(task))
             self.finish(task, content, time.monotonic() - began)
 
     def work(self) -> None:
         for task in self.tasks:
-            if not task.gpu and self.is_due(task):
+            if not task.trains_network and self.is_due(task):
                 self.make(task)
-        if networks := [task for task in self.tasks if task.gpu]:
+        if networks := [task for task in self.tasks if task.trains_network]:
             from fslm.engine.network_queue import train_networks
 
             train_networks(self, networks)

@@ -1,1 +1,1 @@
-"""KL estimators and floors."""
+"""KL, equivalence and floors: what can be said of one language model beside another."""

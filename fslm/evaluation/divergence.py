@@ -1,10 +1,18 @@
 """KL between any two language models, by the best route that they allow."""
 
+from typing import TypeGuard
+
+import numpy as np
+
+from fslm.core.arguments import Count, Positive, checked
+from fslm.core.errors import UncomputableError
 from fslm.core.language_model import LanguageModel
 from fslm.evaluation.exact import exact_kl
 from fslm.evaluation.sampled import stepwise_kl
-from fslm.languages.automata.probabilistic import Automaton
-from fslm.languages.automata.quantities import Estimate
+from fslm.evaluation.support import forbidden
+from fslm.languages.automata.probabilistic import Automaton, every_string
+from fslm.languages.automata.quantities import Estimate, check_estimable
+from fslm.learners.base import LearnedModel
 
 _USUAL_LENGTH = 128
 
@@ -16,13 +24,14 @@ def own_length(*models: LanguageModel) -> int | None:
     return min(lengths, default=None)
 
 
+@checked
 def kl(
     p: LanguageModel,
     q: LanguageModel,
     *,
-    strings: int = 2_000,
-    seed: int = 0,
-    max_length: int | None = None,
+    strings: Positive = 2_000,
+    seed: Count = 0,
+    max_length: Count | None = None,
 ) -> Estimate:
     """KL from p to q, in nats per string, as (value, se, exact). Symbols match by name.
 
@@ -30,13 +39,30 @@ def kl(
     learned model, `max_length` defaults to where its study cut strings, or to 128.
     """
     max_length = max_length or own_length(p, q)
-    if (
-        isinstance(p, Automaton)
-        and isinstance(q, Automaton)
-        and p.deterministic
-        and q.deterministic
-    ):
-        value = exact_kl(p, q, max_length)
-        if value is not None:
-            return Estimate(value, 0.0, True)
+    try:
+        if _deterministic(p) and _deterministic(q):
+            value = exact_kl(p, q, max_length)
+            if value is not None:
+                return Estimate(value, 0.0, True)
+        if (ours := _support(p)) and (
+            forbidden(ours, _support(q) or every_string(q.alphabet), max_length) is not None
+        ):
+            return Estimate(np.inf, 0.0, True)
+        if isinstance(p, Automaton) and max_length is None:
+            check_estimable(p, strings)
+    except UncomputableError as error:
+        raise UncomputableError(
+            f"the KL cannot be computed: {error}; a short --max-length (max_length=) would do"
+        ) from None
     return stepwise_kl(p, q, p.sample(strings, seed, max_length)).estimate
+
+
+def _deterministic(model: LanguageModel) -> TypeGuard[Automaton]:
+    return isinstance(model, Automaton) and model.deterministic
+
+
+def _support(model: LanguageModel) -> Automaton | None:
+    """An automaton with the same possible strings; None for users' code, which may bar any."""
+    if isinstance(model, LearnedModel):
+        return model.support()
+    return model if isinstance(model, Automaton) else None

@@ -3,17 +3,35 @@
 import numpy as np
 
 from fslm.core import limits
-from fslm.evaluation.sampled import divergences, matching_columns
+from fslm.evaluation.sampled import matching_columns
+from fslm.languages.automata.chains import solve_visits
 from fslm.languages.automata.minimise import minimise
 from fslm.languages.automata.probabilistic import Automaton
-from fslm.languages.automata.quantities import solve_visits
 from fslm.languages.automata.visits import visits_within
+
+
+def _costs(p: np.ndarray, q: np.ndarray, foreign: np.ndarray) -> np.ndarray:
+    """The KL between each pair of rows; `foreign` is q's weight on symbols that p has no name for.
+
+    A cost of 1e-17 matters if a state is visited 1e17 times. So it is summed as
+    p log(p/q) − p + q, where no term is negative and none needs log(1 − 1e-17).
+    """
+    with np.errstate(all="ignore"):
+        close = abs(q - p) < p / 2
+        ratio = np.where(close, np.log1p((q - p) / p), np.log(q) - np.log(p))
+        # Rows sum to one only within rounding.
+        ratio -= np.log1p((q - p).sum(axis=1) + foreign)[:, None]
+        series = ratio**2 * (1 / 2 + ratio * (1 / 6 + ratio / 24))
+        near = p * np.where(abs(ratio) < 1e-3, series, np.expm1(ratio) - ratio)
+        terms = np.where(close, near, np.where(p > 0, q - p - p * ratio, q))
+    return terms.sum(axis=1) + foreign
 
 
 def exact_kl(p: Automaton, q: Automaton, max_length: int | None = None) -> float | None:
     """Symbols match by name. None if the product has more arcs than the limit."""
     p, q = minimise(p), minimise(q)
     columns = matching_columns(p, q)
+    foreign = np.delete(q.emissions, columns[columns >= 0], axis=1).sum(axis=1)
     start = int(p.initial.argmax()) * q.states + int(q.initial.argmax())
     # Pairs of states, numbered as they are found, level by level.
     number, frontier = {start: 0}, [start]
@@ -23,8 +41,8 @@ def exact_kl(p: Automaton, q: Automaton, max_length: int | None = None) -> float
         if len(number) * len(columns) > limits.ARCS:
             return None
         ours, theirs = np.divmod(frontier, q.states)
-        log_q = np.where(columns >= 0, q.log_emissions[theirs][:, columns], -np.inf)
-        costs.append(divergences(p.log_emissions[ours], log_q))
+        shared = np.where(columns >= 0, q.emissions[theirs][:, columns], 0)
+        costs.append(_costs(p.emissions[ours], shared, foreign[theirs]))
         if np.isinf(costs[-1]).any():
             return float("inf")
         row, symbol = np.nonzero(p.emissions[ours, :-1])
@@ -39,6 +57,8 @@ def exact_kl(p: Automaton, q: Automaton, max_length: int | None = None) -> float
         number.update({pair: len(number) + place for place, pair in enumerate(frontier)})
         targets.append(np.array([number[pair] for pair in pairs.tolist()], np.int64)[which])
     cost, final, *arcs = map(np.concatenate, (costs, finals, sources, targets, weights))
+    if not cost.any():
+        return 0.0
     initial = np.eye(1, len(number))[0]
     if max_length is None:
         return float(solve_visits(initial, final, *arcs) @ cost)

@@ -8,15 +8,23 @@ import numpy as np
 import safetensors.numpy
 
 from fslm.core.errors import FslmError
-from fslm.formats import seal
+from fslm.formats import packing, seal
 from fslm.learners.base import LearnedModel
-from fslm.learners.plugins.settings import PluginSettings, Source
-from fslm.learners.registry import parse_learner
+from fslm.learners.plugins.source import Source
+from fslm.learners.registry import learner_of
 
 
 def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> bytes:
+    weights = {name: np.array(array, order="C") for name, array in model.weights().items()}
+    added: dict[str, Any] = {"probe": model.probe} if model.probe else {}
+    if model.packed:
+        whole = {
+            name: weights.pop(name) for name in list(weights) if weights[name].dtype == np.int64
+        }
+        weights["packed"], added["packed"] = packing.pack(whole)
     fields = {
-        "format_version": seal.FORMAT_VERSION,
+        **added,
+        "format_version": seal.CHECKPOINT_VERSION if added else seal.FORMAT_VERSION,
         "settings": model.learner.recipe(),
         "alphabet": model.alphabet,
         "loss_curve": [float(f"{loss:.7g}") for loss in model.loss_curve],
@@ -24,7 +32,6 @@ def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> byte
         "provenance": record or {},
     }
     metadata = {name: json.dumps(value, sort_keys=True) for name, value in fields.items()}
-    weights = {name: np.array(array, order="C") for name, array in model.weights().items()}
     content = safetensors.numpy.save(weights, {**metadata, "seal": seal.BLANK})
     # The library orders the header anew in each process; equal models must give equal bytes.
     size, header = _header(content)
@@ -41,7 +48,7 @@ def decode_fields(content: bytes) -> dict[str, Any]:
     """All that a checkpoint holds beside its weights."""
     try:
         metadata = _header(content)[1]["__metadata__"]
-        seal.check_version(metadata["format_version"])
+        seal.check_version(metadata["format_version"], seal.CHECKPOINT_VERSION)
         return {name: json.loads(text) for name, text in metadata.items() if name != "seal"}
     except FslmError:
         raise
@@ -53,9 +60,14 @@ def decode(content: bytes, code: Source | None = None) -> LearnedModel:
     """A plug-in's checkpoint needs `code`: a checkpoint never names what to run."""
     fields = decode_fields(content)
     seal.check_seal(content)
-    learner = parse_learner(fields["settings"], "settings")
-    if isinstance(learner, PluginSettings):
-        learner = learner.with_source(code)
-    model = learner.restore(fields["alphabet"], safetensors.numpy.load(content))
+    learner, weights = (
+        learner_of(fields["settings"], code, "settings"),
+        safetensors.numpy.load(content),
+    )
+    if "packed" in fields:
+        weights |= packing.unpack(weights.pop("packed"), fields["packed"])
+    model = learner.restore(fields["alphabet"], weights)
     model.loss_curve, model.facts = np.array(fields["loss_curve"], np.float32), fields["facts"]
+    model.probe = fields.get("probe")
+    learner.check_restored(model)
     return model

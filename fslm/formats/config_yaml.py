@@ -1,49 +1,113 @@
 """Config files: YAML in which `no`, `on` and `01` stay text and `1e-3` is a number."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fslm.core.errors import FslmError
+from fslm.core import limits
+from fslm.core.errors import FslmError, brief, clipped, located
+from fslm.core.settings import Written, WrittenWhole
 from fslm.core.text import read_text
 
-
-class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
-                continue
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value} is given twice", key.start_mark
-                )
-            seen.add(key.value)
-        self.flatten_mapping(node)
-        for key, _ in node.value:
-            key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
-
-
-for _tag, _pattern in {
+_TAG = "tag:yaml.org,2002:"
+_SPELLINGS = {
     "null": "~|null|Null|NULL|",
     "bool": "true|True|TRUE|false|False|FALSE",
     "int": "[-+]?(0|[1-9][0-9_]*)",
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
     "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
+}
+
+
+def _fault(problem: str, mark: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(None, None, problem, mark)
+
+
+class _Loader(yaml.SafeLoader):
+    """It measures the tree as it would be with every alias spelt out, before building it."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.depth = 0
+        self.extents: dict[yaml.Node, tuple[int, int]] = {}  # size and height
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark, is_alias = self.peek_event().start_mark, self.check_event(yaml.AliasEvent)
+        self.depth += 1
+        node = super().compose_node(parent, index) if self.depth <= limits.CONFIG_DEPTH else None
+        self.depth -= 1
+        if node is not None and node not in self.extents:
+            if is_alias:
+                raise _fault("an alias stands inside its own anchor", mark)
+            self.extents[node] = self._extent(node)
+        if node is None or self.depth + self.extents[node][1] > limits.CONFIG_DEPTH:
+            raise _fault(f"it is nested more than {limits.CONFIG_DEPTH} deep", mark)
+        if self.extents[node][0] > limits.CONFIG_VALUES:
+            raise _fault(
+                f"it holds more than {limits.CONFIG_VALUES:,} values, aliases spelt out", mark
+            )
+        return node
+
+    def _extent(self, node: yaml.Node) -> tuple[int, int]:
+        if node.tag.removeprefix(_TAG) not in (*_SPELLINGS, "str", "seq", "map"):
+            raise _fault(f"a config takes no tag {brief(node.tag)}", node.start_mark)
+        if isinstance(node, yaml.ScalarNode):
+            if re.search(r"[\0\ud800-\udfff]", node.value):
+                raise _fault(f"{brief(node.value)} is not valid text", node.start_mark)
+            return 1 + len(node.value) // 100, 1
+        is_mapping = isinstance(node, yaml.MappingNode)
+        children = [part for pair in node.value for part in pair] if is_mapping else node.value
+        extents = [self.extents[child] for child in children]
+        return 1 + sum(size for size, _ in extents), 1 + max((h for _, h in extents), default=0)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        if not isinstance(node, yaml.MappingNode):
+            raise _fault("expected keys with values", node.start_mark)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.tag.endswith(":merge"):
+                continue
+            if key.value in seen:
+                raise _fault(f"{key.value} is given twice", key.start_mark)
+            seen.add(key.value)
+        self.flatten_mapping(node)
+        for key, _ in node.value:
+            key.tag = f"{_TAG}str"
+        return super().construct_mapping(node, deep)
+
+    def construct_written(self, node: Any) -> object:
+        """A number or a truth value; an explicit tag can put any text here."""
+        text, kind = str(self.construct_scalar(node)), node.tag.removeprefix(_TAG)
+        if len(text) > limits.CONFIG_DIGITS:
+            raise _fault(f"a number has more than {limits.CONFIG_DIGITS} digits", node.start_mark)
+        try:
+            if kind == "bool":
+                return self.bool_values[text.lower()]
+            number = WrittenWhole(text) if kind == "int" else Written(text)
+            if not math.isfinite(number):
+                raise ValueError
+        except (ValueError, KeyError):
+            raise _fault(f"{brief(text)} is not a valid {kind}", node.start_mark) from None
+        return number.real if repr(number) == text else number
+
+
+for _name, _pattern in _SPELLINGS.items():
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"({_pattern})$"), None)
+for _name in ("bool", "int", "float"):
+    _Loader.add_constructor(_TAG + _name, _Loader.construct_written)
 
 
 def yaml_fault(error: yaml.YAMLError) -> FslmError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return FslmError(f"broken YAML: {' '.join(str(error).split())}")
+        return FslmError(clipped(f"broken YAML: {' '.join(str(error).split())}"))
     begun = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
-    return FslmError(f"line {error.problem_mark.line + 1}: broken YAML: {error.problem}{begun}")
+    line = error.problem_mark.line + 1
+    return FslmError(clipped(f"line {line}: broken YAML: {error.problem}{begun}"))
 
 
 def parse_yaml(text: str) -> Any:
@@ -51,14 +115,14 @@ def parse_yaml(text: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise yaml_fault(error) from None
+    except (ValueError, OverflowError) as error:  # an escape that names no character
+        raise FslmError(clipped(f"broken YAML: {error}")) from None
 
 
 def read_config(path: Path) -> dict[str, Any]:
     text = read_text(path)
-    try:
+    with located(path):
         values = parse_yaml(text)
-    except FslmError as error:
-        raise FslmError(f"{path}: {error}") from None
     if not isinstance(values, dict):
         cause = "it is empty" if values is None else "it must hold keys with values"
         raise FslmError(f"{path}: {cause}")
@@ -74,7 +138,17 @@ class _Dumper(yaml.SafeDumper):
     }
 
 
+_Dumper.add_representer(Written, lambda d, n: d.represent_scalar(f"{_TAG}float", n.text))
+_Dumper.add_representer(WrittenWhole, lambda d, n: d.represent_scalar(f"{_TAG}int", n.text))
+
+
 def format_config(values: dict[str, Any]) -> str:
     return yaml.dump(
         values, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
     )
+
+
+def format_inline(value: object) -> str:
+    """On one line, as a command line takes it."""
+    options: dict[str, Any] = {"sort_keys": False, "default_flow_style": True, "width": math.inf}
+    return yaml.dump([value], Dumper=_Dumper, **options).strip()[1:-1]

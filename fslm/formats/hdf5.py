@@ -1,4 +1,4 @@
-"""Automata and datasets in HDF5. Files are built and read in memory, so none needs a lock."""
+"""Languages and datasets in HDF5. Files are built and read in memory, so none needs a lock."""
 
 import io
 import json
@@ -13,14 +13,15 @@ from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.strings import Strings
 from fslm.formats import seal
+from fslm.languages.automata.language import AutomatonLanguage
 from fslm.languages.automata.probabilistic import Arcs, Automaton
-from fslm.languages.splits import Dataset
+from fslm.languages.datasets import Dataset
 
 Record = Mapping[str, Any]
 _STRING_FIELDS = ("symbols", "offsets", "cut")
 
 
-def _encode(arrays: Mapping[str, Any], record: Record | None) -> bytes:
+def encode_arrays(arrays: Mapping[str, Any], record: Record | None = None) -> bytes:
     buffer = io.BytesIO()
     with h5py.File(buffer, "w") as file:
         file.attrs["seal"] = np.bytes_(seal.BLANK)
@@ -75,19 +76,22 @@ def decode_record(content: bytes) -> dict[str, Any]:
         return json.loads(file.attrs.get("provenance", "{}"))
 
 
-def automaton_arrays(automaton: Automaton) -> dict[str, Any]:
-    return {
-        "alphabet": automaton.alphabet,
-        "state_names": automaton.state_names,
-        "initial": automaton.initial,
-        "final": automaton.final,
-        **{f"arcs/{name}": column for name, column in automaton.arcs._asdict().items()},
-        **({} if automaton.logits is None else {"logits": automaton.logits}),
-    }
+def decode_arrays(content: bytes) -> dict[str, Any]:
+    """What `encode_arrays` was given."""
+    arrays: dict[str, Any] = {}
+    with _opened(content) as file:
+
+        def keep(name: str, entry: object) -> None:
+            if isinstance(entry, h5py.Dataset):
+                is_text = h5py.check_string_dtype(entry.dtype)
+                arrays[name] = tuple(_names(file, name)) if is_text else entry[()]
+
+        file.visititems(keep)
+    return arrays
 
 
-def encode_automaton(automaton: Automaton, record: Record | None = None) -> bytes:
-    return _encode(automaton_arrays(automaton), record)
+def encode_automaton(automaton: Automaton) -> bytes:
+    return encode_arrays(AutomatonLanguage(automaton).arrays())
 
 
 def decode_automaton(content: bytes, normalize: bool = False) -> Automaton:
@@ -113,10 +117,6 @@ def dataset_arrays(dataset: Dataset) -> dict[str, Any]:
     parts = dataset._asdict().items()
     arrays = {f"{part}/{name}": getattr(s, name) for part, s in parts for name in _STRING_FIELDS}
     return {"alphabet": dataset.train.alphabet, **arrays}
-
-
-def encode_dataset(dataset: Dataset, record: Record | None = None) -> bytes:
-    return _encode(dataset_arrays(dataset), record)
 
 
 def decode_dataset(content: bytes) -> Dataset:

@@ -2,24 +2,26 @@
 
 from pathlib import Path
 
+from fslm.core.arguments import PathName, checked
 from fslm.core.atomic import write_atomically
 from fslm.core.errors import FslmError, located
 from fslm.core.language_model import LanguageModel
-from fslm.core.text import read_bytes, read_text
+from fslm.core.text import read_bytes
 from fslm.formats import checkpoint
 from fslm.formats.automata import format_of, read_automaton, write_automaton
 from fslm.languages.automata.probabilistic import Automaton
 from fslm.learners.base import LearnedModel
-from fslm.learners.plugins.settings import Source
+from fslm.learners.plugins.source import Source
 
 
+@checked
 def load(
-    path: str | Path,
+    path: PathName,
     *,
     format: str | None = None,
-    symbols: str | Path | None = None,
+    symbols: PathName | None = None,
     normalize: bool = False,
-    code: str | Path | None = None,
+    code: PathName | None = None,
 ) -> LanguageModel:
     """Open an automaton or a checkpoint.
 
@@ -31,12 +33,13 @@ def load(
     if path.suffix.lower() != ".safetensors" and format_of(path, format) != "safetensors":
         return read_automaton(path, format, Path(symbols) if symbols else None, normalize)
     content = read_bytes(path)
-    source = Source(str(code), read_text(Path(code))) if code else None
+    source = Source.read(code) if code else None
     with located(path):
         return checkpoint.decode(content, source)
 
 
-def save(model: LanguageModel, path: str | Path, *, format: str | None = None) -> None:
+@checked
+def save(model: LanguageModel, path: PathName, *, format: str | None = None) -> None:
     """An automaton as .yaml, .att or .h5; a learned model as .safetensors."""
     path = Path(path)
     if isinstance(model, Automaton):

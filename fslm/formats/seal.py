@@ -9,7 +9,8 @@ import re
 
 from fslm.core.errors import FslmError
 
-FORMAT_VERSION = 1
+# A file has the oldest version that can hold it, so that older releases read all that they can.
+FORMAT_VERSION, CHECKPOINT_VERSION = 1, 2
 _PREFIX = b"fslm-sha256:"
 BLANK = _PREFIX.decode() + "0" * 64
 
@@ -18,13 +19,12 @@ class NewerFormatError(FslmError):
     """The file is whole, and a later fslm can read it."""
 
 
-def check_version(version: object) -> None:
+def check_version(version: object, newest: int = FORMAT_VERSION) -> None:
     if not str(version).isdecimal():
         raise FslmError(f"its format version, {version!r}, is not a number")
-    if int(str(version)) > FORMAT_VERSION:
+    if int(str(version)) > newest:
         raise NewerFormatError(
-            f"it has format version {version}, newer than this fslm reads ({FORMAT_VERSION}); "
-            "upgrade fslm"
+            f"it has format version {version}, newer than this fslm reads ({newest}); upgrade fslm"
         )
 
 

@@ -1,10 +1,6 @@
 """CSV output in which users' text stays text."""
 
-from pathlib import Path
-
 import pandas as pd
-
-from fslm.core.atomic import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -14,9 +10,9 @@ def _as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def csv_bytes(table: pd.DataFrame) -> bytes:
     safe = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
         safe[column] = table[column].map(_as_text)
     text = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
-    write_atomically(path, text.encode())
+    return text.encode()

@@ -1,38 +1,129 @@
-"""What every family provides."""
+"""What every language provides, and every family that lists languages for a study."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, Self, final
 
+from pydantic import Field
+
+from fslm.core import limits
+from fslm.core.language_model import LanguageModel
 from fslm.core.settings import Settings
-from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.datasets import Data, Dataset, disjoint_split
 
 
-class Spec(NamedTuple):
-    """One automaton of a study."""
+class Language(ABC):
+    """A study's source: it has strings to give, and facts about itself."""
 
-    name: str
-    recipe: dict[str, Any]  # all that decides the automaton
-    replicate: int
-    group: str  # automata that share a topology share this; the regressions cluster on it
-    length: float  # a guess at the mean length, to size chunks
-    source: str | None = None  # how to find it, if it is read from a file
-
-
-class Family(Settings):
-    family: str
+    @property
+    @abstractmethod
+    def model(self) -> LanguageModel:
+        """Its true distribution."""
 
     @abstractmethod
-    def count(self) -> int:
-        """How many specs there are, without listing them."""
+    def facts(self) -> dict[str, Any]:
+        """JSON values. A column of results.csv that is not among them is blank."""
 
     @abstractmethod
-    def specs(self, seed: int) -> Iterator[Spec]: ...
-
-    def preview(self, spec: Spec) -> Automaton | None:
-        """The automaton, if it is quick to have while planning."""
-        return None
+    def arrays(self) -> dict[str, Any]:
+        """What the store keeps: arrays, and tuples of names."""
 
     @classmethod
     @abstractmethod
-    def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton: ...
+    def restored(cls, arrays: Mapping[str, Any]) -> Self: ...
+
+    def dataset(self, data: Data, seed_for: Callable[[str], int]) -> Dataset:
+        """`seed_for` gives the seed of each purpose."""
+        draw, test, longest = self.model.sample, data.test_strings, data.max_length
+        if data.split == "disjoint":
+            whole = draw(data.strings, seed_for("sample"), longest)
+            return disjoint_split(whole, test, seed_for("split"))
+        train = draw(data.strings - test, seed_for("train"), longest)
+        return Dataset(train, draw(test, seed_for("test"), longest))
+
+
+class Size(NamedTuple):
+    """What planning knows of a language without making it."""
+
+    symbols: int
+    length: float  # a guess at the mean, to size chunks
+    floor_rank: int = 0  # a network with a state this wide has no capacity floor
+
+
+class Member(NamedTuple):
+    """One language of a family, before it is replicated."""
+
+    values: Mapping[str, Any]  # its value on each axis
+    name: str
+    group: str  # languages that share a topology share this; the regressions cluster on it
+    size: Size
+
+
+class Spec(NamedTuple):
+    """One language of a study."""
+
+    name: str
+    recipe: dict[str, Any]  # all that decides it
+    replicate: int
+    group: str
+    size: Size
+    source: str | None  # how to find it, if it is read from a file
+
+
+class Family(Settings):
+    """Every setting enters the recipe by itself, unless `axes` or `by_content` says how."""
+
+    family: str
+    replicates: int = Field(1, ge=1)
+
+    language: ClassVar[type[Language]]
+    # Settings that list several members, and the name under which a member has its own value.
+    axes: ClassVar[Mapping[str, str]] = {}
+    # Settings that only find or label a user's file, whose content is a member's value.
+    by_content: ClassVar[tuple[str, ...]] = ()
+    # Whether the study's seed and the replicate draw the language too, and not only its data.
+    random: ClassVar[bool] = False
+
+    @abstractmethod
+    def members(self) -> Iterator[Member]: ...
+
+    @classmethod
+    @abstractmethod
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        """`values` are a member's, every other setting, and if `random`, seed and replicate."""
+
+    def mean_length(self, spec: Spec, max_length: int) -> float | None:
+        """In tokens, of the cut strings, if it is quick to have while planning."""
+        return None
+
+    def count(self) -> int:
+        """How many specs there are, or some number past the limit."""
+        return self.replicates * sum(1 for _ in islice(self.members(), limits.AUTOMATA + 1))
+
+    @final
+    def specs(self, seed: int) -> Iterator[Spec]:
+        apart = {"replicates", *self.axes, *self.by_content}
+        shared = {name: value for name, value in self.recipe().items() if name not in apart}
+        members = list(self.members())
+        assert all(member.values.keys() >= {*self.axes.values()} for member in members)
+        unusual = "".join(
+            f" {name}={value:g}" if isinstance(value, float) else f" {name}={value}"
+            for name, value in self.model_dump(exclude=apart, exclude_defaults=True).items()
+        )
+        source = self.model_dump_json() if self.by_content else None
+        for replicate in range(self.replicates):
+            for values, name, group, size in members:
+                recipe, name = {**shared, **values}, name + unusual
+                if self.random:
+                    recipe |= {"seed": seed, "replicate": replicate}
+                    name, group = f"{name} replicate={replicate}", f"{group}#{replicate}"
+                yield Spec(name, recipe, replicate, group, size, source)
+
+    @final
+    @classmethod
+    def build(cls, recipe: Mapping[str, Any], source: str | None = None) -> Language:
+        values = {**cls.neutral_values(), **recipe}
+        return cls.generate(
+            {n: v for n, v in values.items() if n not in ("family", "version")}, source
+        )

@@ -2,19 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from fslm.core.arguments import Count, checked
 from fslm.core.errors import FslmError
-from fslm.core.language_model import LanguageModel
+from fslm.core.language_model import LanguageModel, OwnLanguageModel
 from fslm.core.settings import Settings
-from fslm.core.strings import Strings
-from fslm.languages.automata.probabilistic import Automaton
+from fslm.core.strings import Strings, as_strings
+from fslm.languages.automata.probabilistic import Automaton, every_string
 
 
-class LearnedModel(LanguageModel):
+class LearnedModel(OwnLanguageModel):
     """A language model that its learner can rebuild from plain arrays."""
+
+    # Whether its whole numbers are so many that a checkpoint should compress them.
+    packed: ClassVar[bool] = False
 
     def __init__(self, learner: "Learner", alphabet: Sequence[str]) -> None:
         self.learner = learner
@@ -24,14 +28,28 @@ class LearnedModel(LanguageModel):
         # What training found out (a chosen rank, the backend). JSON values, and no timings:
         # the same training must give the same bytes.
         self.facts: dict[str, Any] = {}
+        # Scores that it must give again when it is loaded; see `Learner.check_restored`.
+        self.probe: dict[str, Any] | None = None
 
     def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
         """By default a study's model is cut where its training strings were."""
-        return super().sample(count, seed, max_length or self.facts.get("max_length"))
+        longest = self.facts.get("max_length") if max_length is None else max_length
+        return super().sample(count, seed, longest)
+
+    def support(self) -> Automaton | None:
+        """An automaton with the same possible strings; None if they are not known."""
+        return every_string(self.alphabet)
 
     @abstractmethod
     def weights(self) -> dict[str, np.ndarray]:
         """All that `Learner.restore` needs, beside the settings and the alphabet."""
+
+
+class Capacity(NamedTuple):
+    """A space that a model's logits are certain to lie in."""
+
+    size: int
+    with_bias: bool  # whether it may be moved off zero
 
 
 class Learner(Settings):
@@ -42,12 +60,15 @@ class Learner(Settings):
 
     kind: str
 
-    # Whether a cluster job for this learner should ask for a GPU.
-    uses_gpu: ClassVar[bool] = False
+    # A network is trained by the loop, on a backend and a device.
+    is_network: ClassVar[bool] = False
 
-    def fit(self, strings: Strings, seed: int = 0) -> LearnedModel:
-        """Learn from `strings`. The same seed gives the same model."""
+    @checked
+    def fit(self, strings: Any, seed: Count = 0) -> LearnedModel:
+        """Learn from `Strings`, or lists of symbol names. The same seed gives the same model."""
+        strings = as_strings(strings)
         check_trainable(strings)
+        self.check_size(len(strings.alphabet))
         return self._fit(strings, seed)
 
     @abstractmethod
@@ -61,13 +82,18 @@ class Learner(Settings):
     def seconds(self, strings: int, tokens: float) -> float:
         """A rough cost on one core, for a training set of this size. It sizes chunks."""
 
-    def fit_knowing(self, automaton: Automaton, strings: Strings, seed: int) -> LearnedModel:
-        """Learn in a study, where a yardstick may look at the automaton. Others must not."""
+    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
+        """Learn in a study, where a yardstick may look at the language. Others must not."""
         return self.fit(strings, seed)
 
+    def check_size(self, symbols: int) -> None:
+        """Refuse an alphabet that takes these settings past a limit. Planning calls it too."""
+
+    def check_restored(self, model: LearnedModel) -> None:
+        """Refuse a model that was loaded, if it may not be the one that was saved."""
+
     @property
-    def output_size(self) -> int | None:
-        """D, if the model's logits are certain to lie in a space of that many dimensions."""
+    def capacity(self) -> Capacity | None:
         return None
 
     def for_length(self, max_length: int) -> "Learner":

@@ -1,1 +1,1 @@
-"""The results table, regressions, figures and report."""
+"""Tables, figures and the page. It gives bytes, and knows nothing of the store."""

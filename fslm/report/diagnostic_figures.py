@@ -1,4 +1,4 @@
-"""Figures that explain a KL: floors, yardsticks, positions, training, and swept settings."""
+"""Figures that explain a KL: yardsticks, training, named languages and swept settings."""
 
 import numpy as np
 import pandas as pd
@@ -26,44 +26,6 @@ def yardsticks(table: pd.DataFrame) -> Figure:
         axes.set_yticks(range(count), labels)
         axes.set(xlabel=name, ylim=(count - 0.5, -0.5))
         panels.log_scale(axes, "x", table[column])
-    return figure
-
-
-def floors(table: pd.DataFrame) -> Figure | None:
-    """Only the models that the floor binds: networks whose D is too small."""
-    bound = table["floor_applies"] & (table["capacity_floor"] > 1e-6)
-    if not bound.any():
-        return None
-    figure, [axes] = panels.grid(1, 1, 4.4, 3.9)
-    for _, models, look in by_series(table):
-        models = models[bound[models.index]]
-        panels.dots(axes, models["capacity_floor"], models["kl"], look, int(bound.sum()))
-    values = pd.concat([table.loc[bound, "capacity_floor"], table.loc[bound, "kl"]])
-    ends = [values.min() / 1.3, values.max() * 1.3]
-    axes.plot(ends, ends, color="0.5", linewidth=0.8, zorder=0)
-    axes.set(xlabel="capacity floor (nats per string)", ylabel=KL_LABEL)
-    for which in "xy":
-        panels.log_scale(axes, which, values)
-    panels.legend(figure, table, table.loc[bound, "series"].unique())
-    return figure
-
-
-def positions(table: pd.DataFrame) -> Figure:
-    figure, [axes] = panels.grid(1, 1, 5.2, 3.3)
-    drawn = []
-    for _, models, look in by_series(table):
-        kl, tokens = (
-            pd.DataFrame(models[column].tolist())
-            for column in ("kl_by_position", "tokens_by_position")
-        )
-        drawn.append((kl * tokens).sum() / tokens.sum())
-        axes.plot(drawn[-1], markersize=4, **look)
-    bins = range(max(map(len, drawn)))
-    names = [f"{2**b}" if b < 2 else f"{2 ** (b - 1) + 1}–{2**b}" for b in bins]
-    axes.set_xticks(bins, names, rotation=45 if len(bins) > 8 else 0)
-    axes.set(xlabel="position in the string", ylabel="KL (nats per token)")
-    panels.log_scale(axes, "y", pd.concat(drawn))
-    panels.legend(figure, table)
     return figure
 
 

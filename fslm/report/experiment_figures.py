@@ -1,14 +1,12 @@
 """The figures of the spectral experiments, each drawn from its table."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter
 
-from fslm.report.style import COLOURS, MARKERS, literal, save_figure, styled
+from fslm.report.style import COLOURS, MARKERS, figure_files, literal, styled
 
 _METHODS = {
     "least_squares": "least squares",
@@ -22,7 +20,7 @@ _METHODS = {
 _LOWEST, _HIGHEST = 1e-32, 100.0
 
 
-def draw_experiment(name: str, table: pd.DataFrame, stem: Path) -> None:
+def draw_experiment(name: str, table: pd.DataFrame) -> dict[str, bytes]:
     draw = {
         "random_2rnn": _random_2rnn,
         "addition": _addition,
@@ -30,7 +28,7 @@ def draw_experiment(name: str, table: pd.DataFrame, stem: Path) -> None:
         "pautomac": _pautomac,
     }
     with styled():
-        save_figure(draw[name](table), stem)
+        return figure_files(draw[name](table), "figure")
 
 
 def _error_curves(axes: Axes, table: pd.DataFrame, x: str) -> None:

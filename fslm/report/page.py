@@ -1,8 +1,9 @@
-"""Write a study's tables, figures and one offline page."""
+"""A study's tables, figures and one offline page."""
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,14 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from fslm.core.atomic import write_atomically
-from fslm.formats.tables import write_csv
+from fslm.formats.tables import csv_bytes
 from fslm.report import diagnostic_figures as diagnostic
-from fslm.report.panels import NAMES
+from fslm.report.panels import NAMES, Picture
 from fslm.report.paper import coefficients as paper
 from fslm.report.paper import figures as paper_figures
 from fslm.report.regression import regress
 from fslm.report.results import Results
-from fslm.report.style import save_figure, styled
+from fslm.report.style import figure_files, styled
 
 
 def _figures(results: Results, comparison: pd.DataFrame) -> Iterator[tuple[str, Figure | None]]:
@@ -32,8 +32,6 @@ def _figures(results: Results, comparison: pd.DataFrame) -> Iterator[tuple[str, 
     yield "figure8", paper_figures.kl_by_length(table)
     yield "coefficients", paper_figures.forest(comparison)
     yield "yardsticks", diagnostic.yardsticks(table)
-    yield "floor", diagnostic.floors(table)
-    yield "positions", diagnostic.positions(table)
     yield "training", diagnostic.training(table)
     yield "automata", diagnostic.named_automata(table)
     for column in results.axes:
@@ -45,7 +43,7 @@ def _figures(results: Results, comparison: pd.DataFrame) -> Iterator[tuple[str, 
 
 
 def _sweep_name(column: str) -> str:
-    return "sweep_" + re.sub(r"\W", "_", column)
+    return "sweep_" + re.sub(r"\W", "_", column)[:50]  # a file's name has at most 255 bytes
 
 
 def _overview(table: pd.DataFrame) -> pd.DataFrame:
@@ -90,33 +88,31 @@ def _page(context: Mapping[str, Any]) -> str:
     return environment.get_template("page.html").render(context)
 
 
-def write_report(
-    folder: Path,
+def report_files(
     title: str,
     results: Results,
+    measured: Callable[[pd.DataFrame], Iterable[Picture]],
     settings: str,
     missing: Sequence[tuple[str, str]] = (),
     parts: Sequence[str] = (),
-) -> list[Path]:
-    """Gives the files written. `missing` holds each absent model's name and the reason."""
+) -> dict[str, bytes]:
+    """By name, the page last. `missing` holds each absent model's name and the reason."""
     table = results.table
     regression = regress(table, results.extra_terms)
     comparison, by_states = paper.comparison(table, regression), _by_states(table)
     tables = {"results": results.for_csv(), "regression": regression, "kl_by_states": by_states}
     if not comparison.empty:
         tables["paper_comparison"] = comparison
-    written = [folder / f"{name}.csv" for name in tables]
-    for path, values in zip(written, tables.values(), strict=True):
-        write_csv(path, values)
+    files = {f"{name}.csv": csv_bytes(values) for name, values in tables.items()}
 
     pictures = {}
     with styled():
-        for name, figure in _figures(results, comparison) if len(table) else ():
+        added = list(measured(table)) if len(table) else []
+        own = _figures(results, comparison) if len(table) else ()
+        for name, figure in chain(own, ((picture.name, picture.figure) for picture in added)):
             if figure is not None:
-                stem = folder / "figures" / name
-                save_figure(figure, stem)
-                written += [stem.with_suffix(".png"), stem.with_suffix(".pdf")]
-                image = base64.b64encode(written[-2].read_bytes()).decode()
+                files |= figure_files(figure, f"figures/{name}")
+                image = base64.b64encode(files[f"figures/{name}.png"]).decode()
                 pictures[name] = (image, round(115 * figure.get_figwidth()))
 
     context = {
@@ -127,6 +123,7 @@ def write_report(
         "comparison": comparison,
         "by_states": by_states,
         "pictures": pictures,
+        "measured": added,
         "sweeps": {column: _sweep_name(column) for column in results.axes},
         "along": results.along,
         "pooled": [column for column in results.axes if results.numeric(column)],
@@ -134,5 +131,4 @@ def write_report(
         "missing": missing,
         "parts": parts,
     }
-    write_atomically(folder / "report.html", _page(context).encode())
-    return [*written, folder / "report.html"]
+    return {**files, "report.html": _page(context).encode()}

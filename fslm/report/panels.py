@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,16 @@ NAMES = {
     "test_entropy": "test entropy Ĥ",
 }
 KL_LABEL = "KL (nats per string)"
+
+
+class Picture(NamedTuple):
+    """A figure that a measure adds to the page."""
+
+    name: str
+    heading: str
+    caption: str
+    figure: Figure | None
+    absent: str = ""  # why there is no figure, if the page should say so
 
 
 def axis_name(column: str) -> str:

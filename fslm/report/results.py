@@ -6,31 +6,32 @@ from typing import Any
 
 import pandas as pd
 
-_FROM_SCORES = ("test_entropy", "mean_length", "kl", "kl_se", "kl_test", "kl_test_se")
-_MORE_SCORES = ("kl_per_token", "test_cross_entropy", "capacity_floor")
-_FROM_AUTOMATON = (
-    *("entropy_se", "entropy_exact", "reachable_states", "minimal_states"),
-    *("least_hidden_size", "nondeterminism"),
-)
-_FROM_DATASET = ("train_size", "test_size", "test_shortfall", "cut_fraction")
+# Those of the first release, in their order. A measure's own follow them.
 _COLUMNS = (
     *("learner", "automaton", "states", "symbols", "rank", "replicate", "hidden_size"),
-    *("entropy", "expected_length", *_FROM_SCORES, *_MORE_SCORES, *_FROM_AUTOMATON),
-    *(*_FROM_DATASET, "series", "kind", "family", "topology", "backend", "floor_applies"),
+    *("entropy", "expected_length", "test_entropy", "mean_length"),
+    *("kl", "kl_se", "kl_test", "kl_test_se", "kl_per_token", "test_cross_entropy"),
+    *("capacity_floor", "entropy_se", "entropy_exact", "reachable_states", "minimal_states"),
+    *("least_hidden_size", "nondeterminism", "train_size", "test_size", "test_shortfall"),
+    *("cut_fraction", "series", "kind", "family", "topology", "backend", "floor_applies"),
     *("automaton_path", "dataset_path", "checkpoint_path", "kl_path"),
 )
-# Lists, which the figures use and results.csv leaves to the KL files.
-_CURVES = ("loss_curve", "training_steps", "kl_by_position", "tokens_by_position")
-_MAY_BE_ABSENT = (
-    *("rank", "minimal_states", "least_hidden_size"),
-    *(*_FROM_SCORES, *_MORE_SCORES),
+_COUNTS = (
+    "states",
+    "rank",
+    "reachable_states",
+    "minimal_states",
+    "least_hidden_size",
+    "nondeterminism",
 )
+_MAY_BE_ABSENT = (*_COUNTS, *_COLUMNS[_COLUMNS.index("entropy") : _COLUMNS.index("entropy_exact")])
 
 
 @dataclass
 class Results:
     table: pd.DataFrame
     sweeps: list[str]  # the columns of swept settings
+    unlisted: Sequence[str] = ()  # columns for the figures, which results.csv leaves out
 
     def numeric(self, column: str) -> bool:
         values = self.table[column].dropna()
@@ -60,9 +61,9 @@ class Results:
         return series
 
     def for_csv(self) -> pd.DataFrame:
-        table = self.table.drop(columns=list(_CURVES))
+        table = self.table.drop(columns=list(self.unlisted))
         # A blank would otherwise turn a column of whole numbers into 1.0, 2.0.
-        for name in ("rank", "minimal_states", "least_hidden_size", *self.sweeps):
+        for name in (*_COUNTS, *self.sweeps):
             if self.numeric(name) and all(
                 n % 1 == 0 and abs(n) < 2**53 for n in table[name].dropna()
             ):
@@ -73,32 +74,23 @@ class Results:
 def sweep_column(setting: str, taken: Sequence[str]) -> str:
     """A learner's setting that shares a name with another column gets a prefix."""
     name = setting.removeprefix("options.")
-    if setting == "hidden_size" or name not in (*_COLUMNS, *_CURVES, *taken):
+    if setting == "hidden_size" or name not in (*_COLUMNS, *taken):
         return name
     return f"{'option' if setting != name else 'learner'}_{name}"
 
 
-def row_of(identity: Mapping[str, Any], scores: Mapping[str, Any]) -> dict[str, Any]:
-    """`identity` says which model this is; `scores` is its KL file."""
-    automaton = ("states", "symbols", "rank", "entropy", "expected_length", *_FROM_AUTOMATON)
-    return {
-        **{name: scores["automaton"][name] for name in automaton},
-        **{name: scores["dataset"][name] for name in _FROM_DATASET},
-        **{name: scores[name] for name in (*_FROM_SCORES, *_MORE_SCORES, *_CURVES)},
-        "backend": scores["train"].get("backend", "numpy"),
-        "floor_applies": scores["capacity_floor"] is not None,
-        **identity,
-    }
-
-
-def tabulate(rows: Sequence[Mapping[str, Any]], sweeps: Sequence[str]) -> Results:
+def tabulate(
+    rows: Sequence[Mapping[str, Any]],
+    sweeps: Sequence[str],
+    measured: Sequence[str] = (),
+    unlisted: Sequence[str] = (),
+) -> Results:
+    """`measured` and `unlisted` are the measures' columns. What a row lacks is blank."""
     added = [name for name in sweeps if name not in _COLUMNS]
-    table = pd.DataFrame(list(rows), columns=[*_COLUMNS[:7], *added, *_COLUMNS[7:], *_CURVES])
-    table = table.astype(dict.fromkeys(_MAY_BE_ABSENT, float))
-    results = Results(table, list(sweeps))
+    columns = dict.fromkeys([*_COLUMNS[:7], *added, *_COLUMNS[7:], *measured, *unlisted])
+    table = pd.DataFrame(list(rows), columns=list(columns))
+    for name in _MAY_BE_ABSENT:
+        table[name] = table[name].astype(float if table[name].isna().any() else table[name].dtype)
+    results = Results(table, list(sweeps), unlisted)
     table["series"] = results.series()
-    # The floor belongs to the automaton, the cut and D, whichever model it was computed for.
-    same = ["automaton_path", "hidden_size", *({"max_length"} & {*sweeps})]
-    if len(table):
-        table["capacity_floor"] = table.groupby(same)["capacity_floor"].transform("min")
     return results

@@ -43,17 +43,21 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def save_picture(figure: Figure, path: Path) -> None:
-    """In the format that the extension names, and with no date, so that reruns are identical."""
-    kind = path.suffix.lower().lstrip(".")
+def _rendered(figure: Figure, kind: str) -> bytes:
+    """With no date, so that reruns are identical."""
     undated: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, metadata=undated.get(kind))
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
 
 
-def save_figure(figure: Figure, stem: Path) -> None:
+def save_picture(figure: Figure, path: Path) -> None:
+    """In the format that the extension names."""
+    write_atomically(path, _rendered(figure, path.suffix.lower().lstrip(".")))
+
+
+def figure_files(figure: Figure, stem: str) -> dict[str, bytes]:
     """As PNG and as PDF."""
-    for suffix in (".png", ".pdf"):
-        save_picture(figure, stem.with_name(stem.name + suffix))
-        figure.set_layout_engine("none")  # laying out takes longer than drawing, and is done
+    png = _rendered(figure, "png")
+    figure.set_layout_engine("none")  # laying out takes longer than drawing, and is done
+    return {f"{stem}.png": png, f"{stem}.pdf": _rendered(figure, "pdf")}

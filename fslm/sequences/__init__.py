@@ -1,1 +1,1 @@
-"""Spectral learning of linear second-order RNNs from sequences of vectors."""
+"""Weighted automata and 2-RNNs on vectors: learning, forecasting and their experiments."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fslm.core.arguments import items_of, numbers
 from fslm.core.errors import FslmError
 
 
@@ -17,26 +18,17 @@ class Group(NamedTuple):
 
 def real_array(values: Any, what: str) -> np.ndarray:
     """A float64 copy, of finite numbers only."""
-    array = _numbers(values, what)
+    array = numbers(values, what)
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
         raise FslmError(f"{what} holds NaN or infinity, at index {place}; remove or replace it")
     return array.astype(np.float64)
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise FslmError(f"{what} is ragged: its vectors must all have one size") from None
-    if array.dtype.kind not in "biuf":
-        raise FslmError(f"{what} must hold real numbers only")
-    return array
-
-
 def by_length(sequences: Iterable[Any], dimension: int | None = None) -> dict[int, Group]:
     """Each sequence is [length, dimension]. The dimension defaults to the first one seen."""
-    arrays = [_numbers(sequence, f"sequence {n}") for n, sequence in enumerate(sequences)]
+    given = items_of(sequences, "sequences")
+    arrays = [numbers(sequence, f"sequence {n}") for n, sequence in enumerate(given)]
     members: dict[int, list[int]] = {}
     for index, array in enumerate(arrays):
         if array.ndim != 2 and array.shape != (0,):

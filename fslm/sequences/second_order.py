@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from fslm.core import limits
+from fslm.core.arguments import Count, checked, numbers
 from fslm.core.errors import FslmError
 from fslm.sequences.weighted import WeightedAutomaton
 
@@ -17,10 +19,18 @@ class SecondOrderRNN(nn.Module):
     Inputs are vectors [batch, time, dimension], or symbols as integers [batch, time].
     """
 
+    @checked
     def __init__(
-        self, states: int, dimension: int, outputs: int = 1, activation: Activation | None = None
+        self,
+        states: Count,
+        dimension: Count,
+        outputs: Count = 1,
+        activation: Activation | None = None,
     ) -> None:
         super().__init__()
+        limits.check(
+            "the number of parameters", states * (states * dimension + outputs), limits.PARAMETERS
+        )
         spread = max(states, 1) ** -0.5
         self.initial = nn.Parameter(torch.randn(states) * spread)
         transitions = torch.randn(states, dimension, states) * spread / max(dimension, 1) ** 0.5
@@ -30,6 +40,7 @@ class SecondOrderRNN(nn.Module):
         self.alphabet: Sequence[str] | None = None
 
     @classmethod
+    @checked
     def from_automaton(
         cls, automaton: WeightedAutomaton, activation: Activation | None = None
     ) -> "SecondOrderRNN":
@@ -52,6 +63,8 @@ class SecondOrderRNN(nn.Module):
 
     def states(self, inputs: Tensor) -> Tensor:
         """[batch, time + 1, states]: the initial state, then the one after each input."""
+        if not isinstance(inputs, Tensor):
+            inputs = torch.tensor(numbers(inputs, "inputs"), device=self.initial.device)
         return unroll(self.initial, self.transitions, inputs, self.activation)
 
     def forward(self, inputs: Tensor) -> Tensor:

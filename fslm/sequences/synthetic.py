@@ -1,15 +1,18 @@
-"""What the two synthetic experiments share: the learners compared, and their error."""
+"""The two synthetic experiments: their tasks, the learners compared, and their error."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fslm.core.errors import FslmError
 from fslm.sequences.estimator import SpectralRNN
+from fslm.sequences.lstm_baseline import fit_lstm
 from fslm.sequences.refinement import Examples
+from fslm.sequences.weighted import WeightedAutomaton
 
+Row = dict[str, Any]
 Predictor = Callable[[np.ndarray], np.ndarray]
 
 _METHODS = {
@@ -21,6 +24,7 @@ _METHODS = {
 }
 # With too few examples SpectralRNN insists on a ridge. This one only picks among equal fits.
 _SLIGHT_RIDGE = 1e-9
+_ADDITION_STATES, _ADDITION_LENGTHS = 2, (2, 4, 5)
 _WORST = 1e300  # JSON has no infinity
 
 
@@ -50,7 +54,47 @@ def relative_mse(predict: Predictor, test: Examples) -> float:
     return float(error) if error < _WORST else _WORST
 
 
-def over_replicates(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    groups = rows.groupby(keys, dropna=False)["relative_mse"]
-    table = groups.agg(replicates="size", relative_mse="median", lowest="min", highest="max")
-    return table.reset_index()
+def random_2rnn(recipe: Mapping[str, Any], replicate: int) -> Iterator[Row]:
+    # The target and its test set are drawn first, so they are the same at every size and noise.
+    generator = np.random.default_rng([recipe["seed"], replicate])
+    states, dimension, basis = recipe["states"], recipe["dimension"], recipe["basis_length"]
+    target = WeightedAutomaton(
+        generator.normal(size=states),
+        generator.normal(0, recipe["weight_sd"], (states, dimension, states)),
+        generator.normal(size=(states, recipe["outputs"])),
+    )
+
+    def draw(count: int, length: int, noise: float) -> Examples:
+        inputs = generator.normal(size=(count, length, dimension))
+        outputs = target(inputs)
+        return Examples(inputs, outputs + noise * generator.normal(size=outputs.shape))
+
+    test = draw(recipe["test_examples"], recipe["test_length"], 0)
+    groups = [
+        draw(recipe["examples"], n, recipe["noise"]) for n in (basis, 2 * basis, 2 * basis + 1)
+    ]
+    for rank in recipe["ranks"]:
+        for method, model in spectral_models(groups, rank):
+            error = relative_mse(model.predict, test)
+            yield {"rank": rank, "states": model.states, "method": method, "relative_mse": error}
+    lstm = fit_lstm(groups, recipe["lstm_steps"], int(generator.integers(2**32)))
+    yield {"rank": None, "method": "lstm", "relative_mse": relative_mse(lstm, test)}
+
+
+def addition(recipe: Mapping[str, Any], replicate: int) -> Iterator[Row]:
+    generator = np.random.default_rng([recipe["seed"], replicate])
+
+    def draw(count: int, length: int, noise: float) -> Examples:
+        a, b = generator.normal(size=(2, count, length))
+        outputs = (a - b).sum(axis=1, keepdims=True) + noise * generator.normal(size=(count, 1))
+        return Examples(np.stack([a, b, np.ones_like(a)], axis=-1), outputs)
+
+    groups = [draw(recipe["examples"], length, recipe["noise"]) for length in _ADDITION_LENGTHS]
+    predictors: dict[str, Predictor] = {
+        method: model.predict for method, model in spectral_models(groups, _ADDITION_STATES)
+    }
+    predictors["lstm"] = fit_lstm(groups, recipe["lstm_steps"], int(generator.integers(2**32)))
+    for length in recipe["test_lengths"]:
+        test = draw(recipe["test_examples"], length, 0)
+        for method, predict in predictors.items():
+            yield {"method": method, "length": length, "relative_mse": relative_mse(predict, test)}

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fslm.core import limits
+from fslm.core.arguments import checked, items_of, names
 from fslm.core.errors import FslmError
-from fslm.core.strings import Strings
+from fslm.core.strings import Strings, as_strings
 from fslm.languages.automata.probabilistic import Automaton
 from fslm.sequences.hankel import invariant_span, pseudo_inverses
 from fslm.sequences.inputs import by_length, real_array
@@ -33,7 +34,7 @@ class WeightedAutomaton:
         self.initial = real_array(initial, "initial")
         self.transitions = real_array(transitions, "transitions")
         self.final = real_array(final, "final")
-        self.alphabet = None if alphabet is None else tuple(alphabet)
+        self.alphabet = None if alphabet is None else names(alphabet, "alphabet")
         self.states = self.initial.size
         if (
             (self.initial.ndim, self.transitions.ndim) != (1, 3)
@@ -52,6 +53,7 @@ class WeightedAutomaton:
             raise FslmError(f"the alphabet must name {self.dimension} distinct symbols")
 
     @classmethod
+    @checked
     def from_automaton(cls, automaton: Automaton) -> "WeightedAutomaton":
         """The one whose value on a string is that string's probability."""
         shape = (automaton.states, len(automaton.alphabet), automaton.states)
@@ -61,6 +63,7 @@ class WeightedAutomaton:
         return cls(automaton.initial, transitions, automaton.final, automaton.alphabet)
 
     @classmethod
+    @checked
     def from_hankel(
         cls,
         block: Any,
@@ -69,7 +72,7 @@ class WeightedAutomaton:
         on_suffixes: Any,
         *,
         states: int | None = None,
-        alphabet: Sequence[str] | None = None,
+        alphabet: Any = None,
     ) -> "WeightedAutomaton":
         """The spectral solution, from f(uv), f(uσv), f(u) and f(v), as `hankel_blocks` gives them.
 
@@ -103,7 +106,9 @@ class WeightedAutomaton:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """f(uv) as [P, S], f(uσv) as [P, d, S], f(u) and f(v). Several outputs add a last axis."""
         forward = self._states_after(prefixes)
-        mirrored = [suffix[::-1] for suffix in suffixes]
+        suffixes = items_of(suffixes, "suffixes")
+        self._states_after(suffixes)  # refuses what is no sequence
+        mirrored = [list(suffix)[::-1] for suffix in suffixes]
         outputs = self._outputs.shape[1]
         entries = len(forward) * self.dimension * len(mirrored) * outputs
         limits.check("the size of the Hankel blocks", entries, limits.PARAMETERS)
@@ -147,8 +152,7 @@ class WeightedAutomaton:
 
     def _states_after(self, sequences: Iterable[Any]) -> np.ndarray:
         if self.alphabet is not None:
-            strings = sequences if isinstance(sequences, Strings) else Strings.of(sequences)
-            return self._states_after_strings(strings.over(self.alphabet))
+            return self._states_after_strings(as_strings(sequences, self.alphabet))
         groups = by_length(sequences, self.dimension).values()
         result = np.empty((sum(len(group.indices) for group in groups), self.states))
         for indices, inputs in groups:

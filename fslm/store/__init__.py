@@ -1,1 +1,1 @@
-"""Keys, atomic writes and provenance."""
+"""Keys, stored files with their provenance, and the stamps of what is made from them."""

@@ -15,8 +15,6 @@ from fslm.core.errors import FslmError
 from fslm.formats import seal
 from fslm.store.keys import STAGES, key_of, relative_path
 
-_LIBRARIES = ("numpy", "scipy", "h5py", "torch")
-
 
 class Stored(NamedTuple):
     content: bytes
@@ -34,7 +32,7 @@ def new_record(
     parents: Mapping[str, Stored],
     content: str,
     facts: Mapping[str, Any],
-    libraries: tuple[str, ...] = _LIBRARIES,
+    libraries: tuple[str, ...],
 ) -> dict[str, Any]:
     """`content` is a digest of the numbers alone, so it survives a rebuild by newer libraries."""
     versions = {name: sys.modules[name].__version__ for name in libraries if name in sys.modules}

@@ -14,7 +14,7 @@ class Stage(NamedTuple):
     folder: str
     suffix: str
     plural: str
-    # Raise it whenever the stage's result changes. tests/workflow/test_golden.py watches.
+    # Raise it when the result changes for every kind. tests/test_golden.py watches.
     version: int
 
 
@@ -23,6 +23,7 @@ STAGES = {
     "dataset": Stage("datasets", ".h5", "datasets", 1),
     "train": Stage("checkpoints", ".safetensors", "checkpoints", 1),
     "evaluate": Stage("kl", ".json", "KL files", 1),
+    "measure": Stage("measures", ".json", "other measures", 1),
     "experiment": Stage("experiments", ".json", "experiment trials", 1),
 }
 

@@ -1,70 +1,91 @@
-"""Whether a folder of results matches the config. Keys decide, never dates."""
+"""A folder made from stored files, such as a report. Contents say if it is current, not dates."""
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import fslm
-from fslm.core.atomic import write_atomically
+from fslm.core.atomic import abandoned_writes, write_atomically
 from fslm.formats import seal
 from fslm.store.keys import canonical
-from fslm.study.plan import Plan, Progress
 
 _STAMP = ".made-from.json"
+_ABANDONED_SECONDS = 60
 
 
-def fingerprint(keys: Iterable[str], settings: object = None) -> str:
-    text = " ".join([fslm.__version__, canonical(settings), *keys])
-    return hashlib.sha256(text.encode()).hexdigest()
+class Fingerprint:
+    """Of all that a folder is made from: this version, some settings, and stored files' bytes."""
 
+    def __init__(self, settings: object) -> None:
+        self._digest = hashlib.sha256(canonical([fslm.__version__, settings]).encode())
 
-def study_fingerprint(plan: Plan) -> str:
-    return fingerprint((cell.evaluation.key for cell in plan.cells), plan.study.resolved())
+    def add(self, key: str, content: bytes) -> None:
+        self._digest.update(key.encode() + content)
+
+    def __str__(self) -> str:
+        return self._digest.hexdigest()
 
 
 def _read(folder: Path) -> dict[str, Any]:
+    empty: dict[str, Any] = {"fingerprint": None, "files": [], "keys": [], "sha256": {}}
     try:
-        return json.loads((folder / _STAMP).read_bytes())
-    except (OSError, ValueError):
-        return {"fingerprint": None, "files": [], "keys": []}
+        return {**empty, **json.loads((folder / _STAMP).read_bytes())}
+    except (OSError, ValueError, TypeError):
+        return empty
 
 
-def is_current(folder: Path, wanted: str) -> bool:
-    found = _read(folder)
-    return found["fingerprint"] == wanted and all((folder / f).exists() for f in found["files"])
+def _write(folder: Path, **values: object) -> None:
+    whole = {"format_version": seal.FORMAT_VERSION, "fingerprint": None, **values}
+    write_atomically(folder / _STAMP, json.dumps(whole).encode())
 
 
-def report_is_current(progress: Progress) -> bool:
-    plan = progress.plan
-    return not progress.missing["evaluate"] and is_current(
-        plan.study.folder, study_fingerprint(plan)
-    )
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def is_current(folder: Path, settings: object, sources: Iterable[tuple[str, str]]) -> bool:
+    """`sources` holds the key and the path of each stored file that it would be made from."""
+    stamp, wanted = _read(folder), Fingerprint(settings)
+    if not stamp["fingerprint"]:
+        return False
+    try:
+        for key, path in sources:
+            with open(path, "rb", buffering=0) as file:
+                wanted.add(key, file.read())
+        own = {name: _sha256((folder / name).read_bytes()) for name in stamp["files"]}
+    except OSError:
+        return False
+    return (stamp["fingerprint"], stamp["sha256"]) == (str(wanted), own)
 
 
 def keys_behind(folder: Path) -> list[str]:
     return _read(folder)["keys"]
 
 
-def expire(folder: Path) -> None:
-    """Before a KL file is made again: on another backend its last digits may differ."""
-    if (found := _read(folder))["fingerprint"]:
-        stamp(folder, None, (folder / name for name in found["files"]))
-
-
-def clear(folder: Path) -> None:
-    """Remove what was last written here, and nothing that a user put beside it."""
-    paths = [folder / name for name in _read(folder)["files"]]
-    for path in (folder / _STAMP, *paths):
-        if path.resolve().is_relative_to(folder.resolve()):
-            path.unlink(missing_ok=True)
-
-
-def stamp(
-    folder: Path, made_from: str | None, files: Iterable[Path], keys: Iterable[str] = ()
+def publish(
+    folder: Path, files: Mapping[str, bytes], made_from: Fingerprint | None, keys: Iterable[str]
 ) -> None:
-    """A partial report has no fingerprint, and so is never current."""
-    names = sorted(str(path.relative_to(folder)) for path in files)
-    values = {"format_version": seal.FORMAT_VERSION, "fingerprint": made_from, "files": names}
-    write_atomically(folder / _STAMP, json.dumps({**values, "keys": list(keys)}, indent=1).encode())
+    """Replace what was last written here, and nothing that a user put beside it.
+
+    Every name is in the stamp before its file exists, so that wherever this is cut short, the
+    next call knows what to remove. With no fingerprint, the folder is never current.
+    """
+    before, keys = _read(folder), sorted(set(keys))
+    _write(folder, files=sorted({*before["files"], *files}), keys=sorted({*before["keys"], *keys}))
+    old = [folder / name for name in before["files"]]
+    old = [path for path in old if path.resolve().is_relative_to(folder.resolve())]
+    for path in old:
+        path.unlink(missing_ok=True)
+    for place in sorted({folder, *(path.parent for path in old)}, reverse=True):
+        for path in abandoned_writes(place, _ABANDONED_SECONDS):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):  # unless it holds something
+            place.rmdir()
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    digests = {name: _sha256(content) for name, content in files.items()}
+    fingerprint = made_from and str(made_from)
+    _write(folder, fingerprint=fingerprint, files=sorted(files), keys=keys, sha256=digests)

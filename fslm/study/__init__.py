@@ -1,1 +1,1 @@
-"""The config, the plan, and the stages that the rules call."""
+"""What a study makes, with no word of how it is run."""

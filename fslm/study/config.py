@@ -1,52 +1,30 @@
 """A study's config: read, checked and completed before any job starts."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.errors import FslmError, brief, clipped, located, suggestion
 from fslm.core.settings import Settings, Sizes, as_list
 from fslm.formats.config_yaml import read_config
 from fslm.languages.base import Family
-from fslm.languages.families.random_dpfsa import RandomDPFSA
-from fslm.languages.families.random_pfsa import RandomPFSA
+from fslm.languages.datasets import Data
 from fslm.learners.neural.settings import Backend, Device, NeuralLearner
 from fslm.study.experiments import Experiments
-from fslm.study.file_family import FileFamily
+from fslm.study.measures.registry import evaluation_settings, measures_of
 from fslm.study.overrides import merged
+from fslm.study.sources import FAMILIES
 from fslm.study.sweeps import StudyLearner, Variant, parse_study_learner, resolved, sweep
 
-FAMILIES: dict[str, type[Family]] = {
-    "random_dpfsa": RandomDPFSA,
-    "random_pfsa": RandomPFSA,
-    "file": FileFamily,
-}
 DEFAULT_CONFIG = Path("config.yaml")
 _RESERVED_NAMES = ("store", "runs", "experiments")
-
-
-class Data(Settings):
-    strings: int = Field(20_000, ge=2, le=limits.STRINGS)
-    test_strings: int = Field(2_000, ge=1)
-    max_length: int = Field(128, ge=1, le=100_000)
-    split: Literal["independent", "disjoint"] = "independent"
-
-    @model_validator(mode="after")
-    def _leave_strings_to_train_on(self) -> Self:
-        if self.test_strings >= self.strings:
-            raise FslmError(
-                f"test_strings ({self.test_strings}) must be less than strings "
-                f"({self.strings}), which counts train and test together"
-            )
-        return self
-
-
-class Evaluation(Settings):
-    strings: int = Field(2_000, ge=2, le=limits.STRINGS)
+_LONGEST_RESULTS = 3_000  # bytes; a whole path has at most 4,096
 
 
 class Execution(Settings):
@@ -60,7 +38,7 @@ class Execution(Settings):
     @classmethod
     def _auto_or_positive(cls, value: object) -> object:
         if value != "auto" and not re.fullmatch("[1-9][0-9]*", str(value)):
-            raise FslmError(f"must be auto or a whole number from 1, got {value!r}")
+            raise FslmError(f"must be auto or a whole number from 1, got {brief(value)}")
         return value
 
     @model_validator(mode="after")
@@ -90,7 +68,10 @@ class _TopLevel(Settings):
         if name.lower() in _RESERVED_NAMES:
             raise FslmError(f"{name} is a folder that fslm uses itself; choose another name")
         if not re.fullmatch(r"\w([\w .+=-]{0,98}[\w+=-])?", name):
-            raise FslmError(f"it names a folder, so use letters, digits and _.+=-; got {name!r}")
+            raise FslmError(
+                f"it names a folder, so use letters, digits and _.+=-; got {brief(name)}"
+            )
+        limits.check("its length in bytes", len(os.fsencode(name)), limits.FILE_NAME_BYTES)
         return name
 
     @field_validator("results")
@@ -98,7 +79,10 @@ class _TopLevel(Settings):
     def _a_usable_folder(cls, results: str) -> str:
         if re.search(r"[{}\n\0]", results):
             raise FslmError("Snakemake cannot use a path that holds braces or a line break")
-        path = Path(results).expanduser()
+        path = Path(os.path.expanduser(results))
+        limits.check("its length in bytes", len(os.fsencode(path)), _LONGEST_RESULTS)
+        for part in path.parts:
+            limits.check("a folder's name in bytes", len(os.fsencode(part)), limits.FILE_NAME_BYTES)
         if any(part.is_file() for part in (path, *path.parents)):
             raise FslmError(f"{results} must be a folder, but a file is in the way")
         return str(path)
@@ -118,11 +102,11 @@ def _parse_family(values: object, place: str) -> Family:
         raise FslmError(f"{place}: expected keys with values, such as family: random_dpfsa")
     name = values.get("family")
     if not isinstance(name, str) or name not in FAMILIES:
-        cause = "this key is required" if name is None else f"unknown family {name!r}"
+        cause = "this key is required" if name is None else f"unknown family {brief(name)}"
         raise FslmError(f"{place}.family: {cause}; {suggestion(name, FAMILIES)}")
     family = FAMILIES[name].parse(values, place)
     with located(place):
-        next(family.specs(0))  # reads a user's file now, so that its faults show now
+        next(family.members())  # reads a user's file now, so that its faults show now
     return family
 
 
@@ -131,44 +115,61 @@ def _section(values: object) -> object:
 
 
 class Study:
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], origin: str = "") -> None:
+        self.origin = origin
+        with self.blamed():
+            self._read(values)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A fault raised inside names the config's file, and fits on a screen."""
+        try:
+            yield
+        except FslmError as error:
+            raise type(error)(clipped(f"{self.origin}: {error}".removeprefix(": "))) from None
+
+    def _read(self, values: Mapping[str, Any]) -> None:
         top = _TopLevel.parse(values)
         self.values = dict(values)
         self.name, self.seed, self.hidden_sizes = top.name, top.seed, top.hidden_sizes
         self.results = Path(top.results)
         self.data = sweep(_section(top.data), lambda v: Data.parse(v, "data"), "data")
-        self.evaluation = Evaluation.parse(_section(top.evaluation), "evaluation")
+        self.evaluation = evaluation_settings().parse(_section(top.evaluation), "evaluation")
+        self.measures = measures_of(self.evaluation)
         self.execution = Execution.parse(_section(top.execution), "execution")
         self.experiments = Experiments.parse(_section(top.experiments), "experiments")
         if not top.automata:
             raise FslmError("automata: the study has none; list at least one family")
-        entries = enumerate(as_list(top.automata))
-        self.families = [_parse_family(entry, f"automata[{i}]") for i, entry in entries]
+        # Counted as they are read, so that a config far past a limit is refused at once.
+        self.families: list[Family] = []
+        self.learners: list[StudyLearner] = []
+        languages = models = 0
+        for number, entry in enumerate(as_list(top.automata)):
+            self.families.append(_parse_family(entry, f"automata[{number}]"))
+            languages += self.families[-1].count()
+            limits.check("automata: their number", languages, limits.AUTOMATA)
         if not top.learners or not isinstance(top.learners, Mapping):
             raise FslmError("learners: give at least one by name, such as lstm: {kind: lstm}")
-        self.learners = [
-            parse_study_learner(str(name), settings, f"learners.{name}")
-            for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0]))
-        ]
-        self._check_sizes()
+        for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0])):
+            self.learners.append(parse_study_learner(str(name), settings, f"learners.{name}"))
+            models += languages * len(self.data) * len(self.learners[-1].variants)
+            what = "the number of models (automata × learners × sweeps)"
+            limits.check(what, models, limits.MODELS)
+        self._check_lengths()
         self._check_names()
 
-    def _check_sizes(self) -> None:
+    def _check_lengths(self) -> None:
         longest = max(data.settings.max_length for data in self.data)
         for learner in self.learners:
             for variant in learner.variants:
                 with located(f"learners.{learner.name}, with data.max_length {longest}"):
                     variant.settings.for_length(longest)
-        automata = sum(family.count() for family in self.families)
-        limits.check("automata: their number", automata, limits.AUTOMATA)
-        models = automata * len(self.data) * sum(len(entry.variants) for entry in self.learners)
-        limits.check("the number of models (automata × learners × sweeps)", models, limits.MODELS)
 
     def _check_names(self) -> None:
         contents: dict[str, object] = {}
         for number, family in enumerate(self.families):
-            spec = next(family.specs(self.seed))
-            if spec.source and contents.setdefault(spec.name, spec.recipe) != spec.recipe:
+            spec = next(family.specs(self.seed)) if family.by_content else None
+            if spec and contents.setdefault(spec.name, spec.recipe) != spec.recipe:
                 raise FslmError(
                     f"automata[{number}].name: two different files are both called {spec.name!r}; "
                     "give one a name"
@@ -202,7 +203,7 @@ class Study:
             if isinstance(values.get(name), list) or (name == "hidden_size" and draws_size(first)):
                 del values[name]
         if learner.code:
-            del values["source_sha256"]
+            del values["source_sha256"], values["imports_sha256"]
             values["path"] = learner.code
         return values
 
@@ -229,5 +230,5 @@ def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None =
     values: dict[str, Any] = {} if paths[0].name == DEFAULT_CONFIG.name else {"name": paths[0].stem}
     for path in paths:
         values = merged(values, read_config(path))
-    with located(", ".join(map(str, paths)) + (" with --config" if overrides else "")):
-        return Study(_overridden(values, overrides or {}))
+    origin = ", ".join(map(str, paths)) + (" with --config" if overrides else "")
+    return Study(_overridden(values, overrides or {}), origin)

@@ -2,25 +2,36 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from fslm.core.atomic import write_atomically
-from fslm.core.errors import FslmError
-from fslm.engine.runs import Run, all_runs, latest_events
+import pandas as pd
+
+from fslm.core.errors import FslmError, clipped
 from fslm.formats.config_yaml import format_config
 from fslm.formats.seal import NewerFormatError
-from fslm.report.page import write_report
-from fslm.report.results import row_of, sweep_column, tabulate
+from fslm.languages.datasets import Data
+from fslm.report.page import report_files
+from fslm.report.panels import Picture
+from fslm.report.results import Results, sweep_column, tabulate
 from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.store.keys import relative_path
-from fslm.study.config import Data, Study
+from fslm.study.config import Study
 from fslm.study.experiments import summarise
+from fslm.study.inputs import language_of
+from fslm.study.measures.registry import MEASURES
 from fslm.study.plan import Cell, Plan
+from fslm.study.tasks import Task
 
 _PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
+# Up to this expected length, the facts that any release stored are right to nine digits.
+_TRUSTED_LENGTH = 1e7
+Row = dict[str, Any]
 
 
 class Outcome(NamedTuple):
@@ -29,12 +40,18 @@ class Outcome(NamedTuple):
     summary: str
 
 
+def _measured_columns() -> tuple[list[str], list[str]]:
+    kinds = MEASURES.values()
+    return [c for kind in kinds for c in kind.columns], [c for kind in kinds for c in kind.unlisted]
+
+
 def _sweep_columns(study: Study) -> dict[str, str]:
     """Each swept setting of a learner, and its column."""
     swept = {name for learner in study.learners for name in learner.variants[0].swept}
     columns: dict[str, str] = {}
+    taken = [*Data.model_fields, *(name for names in _measured_columns() for name in names)]
     for name in sorted(swept, key=lambda name: ("." in name, name)):
-        columns[name] = sweep_column(name, [*Data.model_fields, *columns.values()])
+        columns[name] = sweep_column(name, [*taken, *columns.values()])
     return columns
 
 
@@ -61,81 +78,121 @@ def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
     }
 
 
-def _why_missing(plan: Plan, cells: list[Cell], damaged: dict[str, str]) -> list[tuple[str, str]]:
-    """Failures first."""
-    events = latest_events(all_runs(plan.study.results)) if cells else {}
-    reasons = []
-    for task in (cell.evaluation for cell in cells):
-        found = (events.get(key) for key in (*task.parents.values(), task.key))
-        failures = [event.message for event in found if event and event.outcome == "failed"]
-        reason = f"failed: {failures[0]}" if failures else "not made yet"
-        reasons.append((task.label, damaged.get(task.key, reason)))
-    return sorted(reasons, key=lambda reason: reason[1])
+class _Reading:
+    """The measures' files. The stamp is of the very bytes that were read here."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.store, self.columns = Store(plan.study.results), _sweep_columns(plan.study)
+        self.existing = set().union(*(self.store.keys(kind.stage) for kind in MEASURES.values()))
+        self.fingerprint = stamps.Fingerprint(plan.study.resolved())
+        self.damaged: dict[str, str] = {}
+        self.rows: list[tuple[Cell, Row]] = []
+        self.incomplete: list[tuple[Cell, Task]] = []
+        self._facts = cache(self._facts_anew)
+        for cell in plan.cells:
+            found = {name: self._values(task) for name, task in cell.measures.items()}
+            lacking = (cell.measures[name] for name, values in found.items() if not values)
+            self.incomplete += [(cell, task) for task in islice(lacking, 1)]
+            if found["kl"]:
+                self.rows.append((cell, self._row(cell, found)))
+
+    def _values(self, task: Task) -> Row:
+        if task.key not in self.existing:
+            return {}
+        try:
+            content = self.store.read(task.stage, task.key).content
+        except NewerFormatError:
+            raise
+        except FslmError as error:
+            self.damaged[task.key] = str(error)
+            return {}
+        self.fingerprint.add(task.key, content)
+        return json.loads(content)
+
+    def _row(self, cell: Cell, found: Mapping[str, Row]) -> Row:
+        row = {
+            c: v for name, values in found.items() for c, v in MEASURES[name].row(values).items()
+        }
+        if not 0 <= (row.get("expected_length") or 0) <= _TRUSTED_LENGTH:
+            row |= self._facts(cell.evaluation.parents["automaton"])
+        return {**row, **_identity(cell, self.columns)}
+
+    def _facts_anew(self, key: str) -> Row:
+        """Mending the stored facts would move the language's key, and so its data and models."""
+        try:
+            return language_of(self.store.read("automaton", key)).facts()
+        except FslmError:
+            return dict.fromkeys(("entropy", "entropy_se", "expected_length"))
 
 
-def _summary(study: Study, kls: list[tuple[Cell, float]]) -> str:
+def results_of(rows: Sequence[Row], sweeps: Sequence[str]) -> Results:
+    results = tabulate(rows, sweeps, *_measured_columns())
+    for measure in MEASURES.values():
+        measure.complete(results.table)
+    return results
+
+
+def _pictures(table: pd.DataFrame) -> Iterator[Picture]:
+    return (picture for measure in MEASURES.values() for picture in measure.pictures(table))
+
+
+def _summary(study: Study, rows: list[tuple[Cell, Row]]) -> str:
     """Each learner's mean KL, for each value of what is swept. Seeds are repeats."""
     groups = defaultdict(list)
-    for cell, kl in sorted(kls, key=lambda pair: pair[0].learner):
+    for cell, row in sorted(rows, key=lambda pair: pair[0].learner):
         swept = [*cell.data_sweep.items(), *cell.learner_sweep.items()]
         values = "".join(f", {name}={_plain(value)}" for name, value in swept if name != "seed")
-        groups[cell.learner + values].append(kl)
-    width = max(map(len, groups), default=0)
+        groups[cell.learner + values].append(row["kl"])
+    width = min(max(map(len, groups), default=0), 200)
     lines = [
-        f"  {name:<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
+        f"  {clipped(name, 200):<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
         for name, values in groups.items()
     ]
     heading = ["Mean KL, in nats per string:"] if lines else []
     return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
 
 
-def write_study_report(plan: Plan) -> Outcome:
-    """Of what is finished."""
-    study, store, columns = plan.study, Store(plan.study.results), _sweep_columns(plan.study)
-    existing, rows, kls, absent, damaged = store.keys("evaluate"), [], [], [], {}
-    for cell in plan.cells:
-        key = cell.evaluation.key
-        try:
-            scores = json.loads(store.read("evaluate", key).content) if key in existing else None
-        except NewerFormatError:
-            raise
-        except FslmError as error:
-            scores, damaged[key] = None, str(error)
-        if scores:
-            rows.append(row_of(_identity(cell, columns), scores))
-            kls.append((cell, scores["kl"]))
-        else:
-            absent.append(cell)
-    sweeps, settings = [*study.data[0].swept, *columns.values()], format_config(study.resolved())
+def write_study_report(plan: Plan, failures: Callable[[], Mapping[str, str]] = dict) -> Outcome:
+    """Of what is finished. `failures` gives, by key, why files could not be made."""
+    study, reading = plan.study, _Reading(plan)
+    sweeps, settings = (
+        [*study.data[0].swept, *reading.columns.values()],
+        format_config(study.resolved()),
+    )
+    failed = failures() if reading.incomplete else {}
+
+    def why_missing(task: Task) -> str:
+        causes = [failed[key] for key in (*task.parents.values(), task.key) if key in failed]
+        return reading.damaged.get(task.key, f"failed: {causes[0]}" if causes else "not made yet")
+
+    def files_of(split: str | None, title: str, parts: Sequence[str] = ()) -> dict[str, bytes]:
+        rows = [row for cell, row in reading.rows if split in (None, cell.data_sweep.get("split"))]
+        tasks = (
+            t for cell, t in reading.incomplete if split in (None, cell.data_sweep.get("split"))
+        )
+        missing = sorted(((t.label, why_missing(t)) for t in tasks), key=lambda pair: pair[1])
+        results = results_of(rows, [name for name in sweeps if not split or name != "split"])
+        return report_files(title, results, _pictures, settings, missing, parts)
+
     # The splits answer different questions, so each also gets a report of its own.
     splits = sorted({data.swept["split"] for data in study.data}) if "split" in sweeps else []
-
-    stamps.clear(study.folder)
-    missing = _why_missing(plan, absent, damaged)
-    files = write_report(
-        study.folder, study.name, tabulate(rows, sweeps), settings, missing, splits
-    )
+    files = {"config.yaml": settings.encode()}
     for split in splits:
-        part = [row for row in rows if row["split"] == split]
-        results = tabulate(part, [name for name in sweeps if name != "split"])
-        missing = _why_missing(plan, [c for c in absent if c.data_sweep["split"] == split], damaged)
-        title = f"{study.name}, {split} split"
-        files += write_report(study.folder / split, title, results, settings, missing)
-    files.append(study.folder / "config.yaml")
-    write_atomically(files[-1], settings.encode())
-    stamps.stamp(study.folder, None if absent else stamps.study_fingerprint(plan), files)
-    return Outcome(len(absent), list(damaged.values()), _summary(study, kls))
+        part = files_of(split, f"{study.name}, {split} split")
+        files |= {f"{split}/{name}": content for name, content in part.items()}
+    files |= files_of(None, study.name, splits)
+    tasks = (task for cell, _ in reading.rows for task in cell.measures.values())
+    keys = (key for task in tasks for key in (task.key, *task.parents.values()))
+    stamps.publish(study.folder, files, None if reading.incomplete else reading.fingerprint, keys)
+    return Outcome(
+        len(reading.incomplete), list(reading.damaged.values()), _summary(study, reading.rows)
+    )
 
 
-def report_of_run(run: Run) -> None:
-    outcome = write_study_report(Plan(Study(run.facts["config"])))
-    run.receipt("report").write_text(json.dumps(outcome))
-
-
-def summarise_experiment(run: Run, name: str) -> None:
-    results = Path(run.facts["results"])
-    keys, folder = run.facts["trials"][name], results / "experiments" / name
-    files = (Store(results).read("experiment", key) for key in keys)
-    summarise(name, [row for file in files for row in json.loads(file.content)["rows"]], folder)
-    written = [folder / file for file in ("table.csv", "figure.png", "figure.pdf")]
-    stamps.stamp(folder, stamps.fingerprint(keys), written, keys)
+def write_experiment(results: Path, name: str, keys: Sequence[str]) -> None:
+    rows, fingerprint = [], stamps.Fingerprint(None)
+    for key in keys:
+        content = Store(results).read("experiment", key).content
+        fingerprint.add(key, content)
+        rows += json.loads(content)["rows"]
+    stamps.publish(results / "experiments" / name, summarise(name, rows), fingerprint, keys)

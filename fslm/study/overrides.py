@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fslm.core.errors import FslmError, located
+from fslm.core import limits
+from fslm.core.errors import FslmError, brief, clipped, located
 from fslm.formats.config_yaml import parse_yaml
 
 
@@ -21,8 +22,9 @@ def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
     for text in texts or []:
         key, equals, value_text = text.partition("=")
         if not (key and equals):
-            raise FslmError(f"expected KEY=VALUE, got {text!r}")
-        with located(key):
+            raise FslmError(f"expected KEY=VALUE, got {brief(text)}")
+        with located(clipped(key, 80)):
+            limits.check("its depth", key.count("."), limits.CONFIG_DEPTH)
             value = parse_yaml(value_text)
         for name in reversed(key.strip().split(".")):
             value = {name: value}

@@ -1,4 +1,4 @@
-"""From a study to the keys of all its files, and from the store to what is left to make."""
+"""From a study to the keys of all its files."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,37 +6,20 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from fslm.core.errors import FslmError
-from fslm.languages.automata.visits import visits_within
+from fslm.core import limits
+from fslm.core.errors import FslmError, clipped, located
 from fslm.languages.base import Spec
+from fslm.languages.datasets import Data
 from fslm.learners.base import Learner
-from fslm.store.files import Store
-from fslm.store.keys import STAGES, canonical, key_of
-from fslm.study.config import Data, Study, draws_size
+from fslm.store.keys import canonical, key_of
+from fslm.study.config import Study, draws_size
 from fslm.study.experiments import NAMES, trials
+from fslm.study.measures.base import Draw
+from fslm.study.measures.registry import recipe_of
 from fslm.study.sweeps import StudyLearner, Variant
+from fslm.study.tasks import Task
 
-_STUDY_STAGES = ("automaton", "dataset", "train", "evaluate")
-_PREVIEWED_AUTOMATA, _PREVIEWED_STEPS = 400, 256
-
-
-class Task(NamedTuple):
-    """How to make one file of the store."""
-
-    stage: str
-    key: str
-    recipe: str  # canonical JSON
-    parents: Mapping[str, str]  # stage: key
-    subject: str  # the automaton, and
-    learner: str  # the learner, for messages
-    seconds: float  # a guess, on one core
-    tokens: float  # a guess at the tokens that it holds in memory
-    gpu: bool = False
-    source: Any = None  # how to find the user's files that it needs
-
-    @property
-    def label(self) -> str:
-        return f"{self.learner} on {self.subject}" if self.learner else self.subject
+_PREVIEWED_LANGUAGES, _PREVIEWED_STEPS = 400, 256
 
 
 class Cell(NamedTuple):
@@ -48,14 +31,27 @@ class Cell(NamedTuple):
     hidden_size: int
     data_sweep: Mapping[str, Any]
     learner_sweep: Mapping[str, Any]
-    evaluation: Task
+    measures: Mapping[str, Task]  # those that apply to it
+
+    @property
+    def evaluation(self) -> Task:
+        return self.measures["kl"]
 
 
-class _Trainee(NamedTuple):
-    recipe: str
-    hidden_size: int
-    label: str
-    settings: Learner
+class _Trainee:
+    """A learner's settings, completed for one kind of data and one drawn D."""
+
+    def __init__(
+        self, entry: StudyLearner, variant: Variant[Learner], data: Variant[Data], drawn: int
+    ) -> None:
+        settings = variant.settings.for_length(data.settings.max_length)
+        if draws_size(settings):
+            settings = settings.model_copy(update={"hidden_size": drawn})
+        self.entry, self.swept, self.settings = entry, variant.swept, settings
+        self.recipe = canonical(settings.recipe())
+        self.hidden_size: int = getattr(settings, "hidden_size", drawn)
+        values = [f"{name}={value}" for name, value in [*data.swept.items(), *self.swept.items()]]
+        self.label = clipped(f"{entry.name} ({', '.join(values)})" if values else entry.name, 200)
 
 
 def draw_hidden_size(
@@ -66,23 +62,24 @@ def draw_hidden_size(
     return max(candidates, key=lambda size: hashlib.sha256(f"{name} {size}".encode()).digest())
 
 
-def _described(name: str, *sweeps: Mapping[str, Any]) -> str:
-    values = [f"{setting}={value}" for sweep in sweeps for setting, value in sweep.items()]
-    return f"{name} ({', '.join(values)})" if values else name
-
-
 def _specs(study: Study) -> Iterator[Spec]:
     """In a small study, with true mean lengths: one bad guess there leaves a core idle."""
-    small = sum(family.count() for family in study.families) <= _PREVIEWED_AUTOMATA
+    small = sum(family.count() for family in study.families) <= _PREVIEWED_LANGUAGES
     steps = min(max(data.settings.max_length for data in study.data), _PREVIEWED_STEPS)
     for family in study.families:
         for spec in family.specs(study.seed):
-            if small and (automaton := family.preview(spec)):
-                source, _, target, weight = automaton.arcs
-                visits = visits_within(steps, automaton.initial, source, target, weight)
-                yield spec._replace(length=float(visits.sum()))
+            if small and (length := family.mean_length(spec, steps)):
+                _check_samples(study, spec.name, length)
+                yield spec._replace(size=spec.size._replace(length=length))
             else:
                 yield spec
+
+
+def _check_samples(study: Study, language: str, length: float) -> None:
+    for data, _ in study.data:
+        symbols = (data.strings - data.test_strings) * (min(length, data.max_length) - 1)
+        what = f"data.strings: for {language}, the number of sampled symbols"
+        limits.check(what, symbols, limits.SAMPLED_SYMBOLS)
 
 
 class Plan:
@@ -90,77 +87,112 @@ class Plan:
         self.study = study
         self.tasks: dict[str, Task] = {}  # parents come before their children
         self.cells: list[Cell] = []
-        self._learners = [(entry, v) for entry in study.learners for v in entry.variants]
-        # Thousands of automata share a few recipes.
+        # Thousands of languages share a few recipes.
         self._trainees = cache(self._trainees_for)
-        self._recipes = cache(self._sampling_recipes)
+        self._fitting = cache(self._check_size)
+        self._data_recipe = cache(self._data_recipe_for)
+        self._measure_recipe = cache(self._measure_recipe_for)
         seen = set()
-        for spec in _specs(study):
-            automaton = self._add(
-                "automaton", canonical(spec.recipe), {}, spec.name, "", 0.02, 0, False, spec.source
-            )
-            # Overlapping grids must not count an automaton twice.
-            if (identity := (automaton.key, spec.replicate, spec.name)) not in seen:
-                seen.add(identity)
-                self._add_models(spec, automaton.key)
+        with study.blamed():
+            for spec in _specs(study):
+                recipe = canonical(spec.recipe)
+                key = self._add(
+                    "automaton", recipe, {}, spec.name, seconds=0.02, source=spec.source
+                ).key
+                # Overlapping grids must not count a language twice.
+                if (identity := (key, spec.replicate, spec.name)) not in seen:
+                    seen.add(identity)
+                    self._add_models(spec, key)
 
-    def _add(self, stage: str, recipe: str, parents: Mapping[str, str], *rest: Any) -> Task:
+    def _add(
+        self, stage: str, recipe: str, parents: Mapping[str, str], subject: str, **rest: Any
+    ) -> Task:
         key = key_of(stage, recipe, parents)
-        return self.tasks.setdefault(key, Task(stage, key, recipe, parents, *rest))
-
-    def _sampling_recipes(self, data: int, replicate: int) -> tuple[str, str]:
-        settings = self.study.data[data].settings
-        draw = {"seed": self.study.seed, "replicate": replicate, "max_length": settings.max_length}
-        evaluation = self.study.evaluation.recipe()
-        return canonical({**settings.recipe(), **draw}), canonical({**evaluation, **draw})
+        return self.tasks.setdefault(key, Task(stage, key, recipe, parents, subject, **rest))
 
     def _trainees_for(self, data: int, drawn: int) -> list[_Trainee]:
-        return [self._trainee(*learner, self.study.data[data], drawn) for learner in self._learners]
+        variants = ((entry, variant) for entry in self.study.learners for variant in entry.variants)
+        return [_Trainee(*variant, self.study.data[data], drawn) for variant in variants]
 
-    @staticmethod
-    def _trainee(
-        entry: StudyLearner, variant: Variant[Learner], data: Variant[Data], drawn: int
-    ) -> _Trainee:
-        settings = variant.settings.for_length(data.settings.max_length)
-        if draws_size(settings):
-            settings = settings.model_copy(update={"hidden_size": drawn})
-        label = _described(entry.name, data.swept, variant.swept)
-        size = getattr(settings, "hidden_size", drawn)
-        return _Trainee(canonical(settings.recipe()), size, label, settings)
+    def _check_size(self, trainee: _Trainee, symbols: int) -> None:
+        with located(f"learners.{trainee.entry.name}"):
+            trainee.settings.check_size(symbols)
 
-    def _add_models(self, spec: Spec, automaton: str) -> None:
-        study, name = self.study, spec.name
-        drawn = draw_hidden_size(study.hidden_sizes, automaton, study.seed, spec.replicate)
+    def _data_recipe_for(self, data: int, draw: Draw) -> str:
+        return canonical({**self.study.data[data].settings.recipe(), **draw._asdict()})
+
+    def _measure_recipe_for(self, name: str, trainee: _Trainee, draw: Draw) -> str:
+        return canonical(recipe_of(name, self.study.measures[name], trainee.settings, draw))
+
+    def _add_models(self, spec: Spec, language: str) -> None:
+        study = self.study
+        drawn = draw_hidden_size(study.hidden_sizes, language, study.seed, spec.replicate)
         for number, (data, data_sweep) in enumerate(study.data):
-            data_recipe, evaluation_recipe = self._recipes(number, spec.replicate)
-            length, strings = min(spec.length, data.max_length), data.strings - data.test_strings
-            tokens, scored = length * data.strings, study.evaluation.strings + data.test_strings
-            parents = {"automaton": automaton}
-            dataset = self._add("dataset", data_recipe, parents, name, "", 3e-7 * tokens, tokens)
+            draw = Draw(study.seed, spec.replicate, data.max_length)
+            length, strings = (
+                min(spec.size.length, data.max_length),
+                data.strings - data.test_strings,
+            )
+            tokens, parents = length * data.strings, {"automaton": language}
+            recipe = self._data_recipe(number, draw)
+            dataset = self._add(
+                "dataset", recipe, parents, spec.name, seconds=3e-7 * tokens, tokens=tokens
+            )
             parents = {**parents, "dataset": dataset.key}
-            trainees = zip(self._learners, self._trainees(number, drawn), strict=True)
-            for (entry, variant), (recipe, size, label, settings) in trainees:
-                cost = settings.seconds(strings, length * strings)
+            for trainee in self._trainees(number, drawn):
+                self._fitting(trainee, spec.size.symbols)
+                settings = trainee.settings
                 train = self._add(
-                    *("train", recipe, parents, name, label),
-                    *(cost, tokens, settings.uses_gpu, entry.code),
+                    "train",
+                    trainee.recipe,
+                    parents,
+                    spec.name,
+                    learner=trainee.label,
+                    seconds=settings.seconds(strings, length * strings),
+                    tokens=tokens,
+                    trains_network=settings.is_network,
+                    code=trainee.entry.code,
                 )
-                evaluation = self._add(
-                    *("evaluate", evaluation_recipe, {**parents, "train": train.key}, name, label),
-                    *(0.1 + 0.2 * cost * scored / strings, length * scored, False, entry.code),
+                sizes = (train.seconds / strings, length, data.test_strings)
+                measures = dict(self._add_measures(spec, trainee, train, draw, sizes))
+                name, kind, size = trainee.entry.name, settings.kind, trainee.hidden_size
+                self.cells.append(Cell(spec, name, kind, size, data_sweep, trainee.swept, measures))
+
+    def _add_measures(
+        self,
+        spec: Spec,
+        trainee: _Trainee,
+        train: Task,
+        draw: Draw,
+        sizes: tuple[float, float, int],
+    ) -> Iterator[tuple[str, Task]]:
+        made = {**train.parents, "train": train.key}
+        for name, measure in self.study.measures.items():
+            if measure.applies(spec.size, trainee.settings):
+                seconds, tokens = measure.cost(*sizes)
+                task = self._add(
+                    measure.stage,
+                    self._measure_recipe(name, trainee, draw),
+                    {stage: made[stage] for stage in measure.parents},
+                    spec.name,
+                    learner=trainee.label,
+                    seconds=seconds,
+                    tokens=tokens,
+                    code=train.code if "train" in measure.parents else None,
                 )
-                self.cells.append(
-                    Cell(
-                        spec, entry.name, settings.kind, size, data_sweep, variant.swept, evaluation
-                    )
-                )
+                yield name, task
 
     def add_experiment(self, name: str) -> list[Task]:
         """Planned only on request, since it reads the user's data files."""
         return [
             self._add(
-                *("experiment", canonical(trial.recipe), {}, f"{name} {trial.label}", ""),
-                *(trial.seconds, 2e6, False, trial.files),
+                "experiment",
+                canonical(trial.recipe),
+                {},
+                f"{name} {trial.label}",
+                seconds=trial.seconds,
+                tokens=2e6,
+                source=trial.files,
             )
             for trial in trials(name, self.study.experiments, self.study.seed)
         ]
@@ -170,40 +202,3 @@ class Plan:
         for name in NAMES:
             with suppress(FslmError):
                 self.add_experiment(name)
-
-
-class Progress:
-    """The plan against one listing of the store."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan, store = plan, Store(plan.study.results)
-        self.existing = set().union(*(store.keys(stage) for stage in STAGES))
-        # A missing file is needed only if a missing KL depends on it.
-        needed = {cell.evaluation.key for cell in plan.cells} - self.existing
-        needed |= {parent for key in needed for parent in plan.tasks[key].parents.values()}
-        self.missing: dict[str, list[Task]] = {stage: [] for stage in _STUDY_STAGES}
-        self.present = dict.fromkeys(_STUDY_STAGES, 0)
-        self.planned = dict.fromkeys(_STUDY_STAGES, 0)
-        for task in plan.tasks.values():
-            if task.stage in self.planned:
-                self.planned[task.stage] += 1
-                if task.key in self.existing:
-                    self.present[task.stage] += 1
-                elif task.key in needed:
-                    self.missing[task.stage].append(task)
-
-    def tasks(self) -> Iterator[Task]:
-        return (task for stage in _STUDY_STAGES for task in self.missing[stage])
-
-    def table(self, report_is_current: bool) -> str:
-        lines = []
-        for stage in _STUDY_STAGES:
-            present, missing = self.present[stage], len(self.missing[stage])
-            spare = self.planned[stage] - present - missing
-            note = f" ({spare:,} absent but not needed)" if spare else ""
-            plural = STAGES[stage].plural
-            lines.append(f"  {plural:<12}{present:>8,} exist, {missing:>8,} will be made{note}")
-        study = self.plan.study
-        heading = f"Study {study.name}: {len(self.plan.cells):,} models, in {study.results}/store"
-        report = f"  The report {'is up to date' if report_is_current else 'will be made'}."
-        return "\n".join([heading, *lines, report])

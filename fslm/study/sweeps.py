@@ -3,20 +3,18 @@
 from collections.abc import Callable, Mapping
 from itertools import product
 from math import prod
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, located, suggestion
+from fslm.core.errors import FslmError, brief
 from fslm.core.settings import Settings
-from fslm.core.text import read_text
 from fslm.learners.base import Learner
-from fslm.learners.plugins.settings import PluginSettings, Source
+from fslm.learners.plugins.settings import PluginSettings, hashed
 from fslm.learners.registry import KINDS, learner_class
 from fslm.store.keys import canonical
 
 _Settings = TypeVar("_Settings", bound=Settings)
-_MOST_VARIANTS = 10_000
+_MOST_VARIANTS, _MOST_BYTES = 10_000, 20_000_000
 _OPTION = "options."
 
 
@@ -44,17 +42,37 @@ def _order(value: object) -> tuple[float, str]:
     return (value, "") if isinstance(value, int | float) else (float("inf"), canonical(value))
 
 
+def _refuse_lookalikes(choices: list[Any], place: str) -> None:
+    """An option has no type, so 1, 1.0 and true may be three models, with one value in a table."""
+    seen: dict[object, str] = {}
+    for choice in (choice for choice in choices if isinstance(choice, int | float)):
+        if (first := seen.setdefault(choice, canonical(choice))) != canonical(choice):
+            raise FslmError(
+                f"{place}: {first} and {canonical(choice)} would be one value in the results; "
+                "keep one, or quote them as text"
+            )
+
+
 def sweep(
     values: object, parse: Callable[[dict[str, Any]], _Settings], place: str
 ) -> list[Variant[_Settings]]:
     """Every combination, in an order that does not depend on how the config was written."""
     if not isinstance(values, Mapping):
-        raise FslmError(f"{place}: expected keys with values, got {values!r}")
+        raise FslmError(f"{place}: expected keys with values, got {brief(values)}")
     flat = _flat(values)
+    if isinstance(flat.get("options"), list):
+        raise FslmError(
+            f"{place}.options: to sweep, give a list for each option, as in width: [8, 16]"
+        )
     lists = {name: value for name, value in sorted(flat.items()) if isinstance(value, list)}
     for name in (name for name, choices in lists.items() if not choices):
         raise FslmError(f"{place}.{name}: the list is empty")
-    limits.check(f"{place}: the sweep's size", prod(map(len, lists.values())), _MOST_VARIANTS)
+    count = prod(map(len, lists.values()))
+    limits.check(f"{place}: the sweep's size", count, _MOST_VARIANTS)
+    size = sum(len(repr(value)) / len(lists.get(name, [0])) for name, value in flat.items())
+    limits.check(f"{place}: the sweep's size in bytes", count * size, _MOST_BYTES)
+    for name in (name for name in lists if name.startswith(_OPTION)):
+        _refuse_lookalikes(lists[name], f"{place}.{name}")
     found = {}
     for choice in product(*lists.values()):
         settings = parse(_nested({**flat, **dict(zip(lists, choice, strict=True))}))
@@ -83,32 +101,17 @@ class StudyLearner(NamedTuple):
     code: str | None  # the path of a plug-in
 
 
-def _plugin_settings(values: dict[str, Any], place: str) -> tuple[dict[str, Any], Source]:
-    """Put the hash of the user's file in place of its path."""
-    if not isinstance(values.get("path"), str):
-        raise FslmError(f"{place}.path: give the Python file that defines the learner")
-    with located(f"{place}.path"):
-        source = Source(values["path"], read_text(Path(values["path"])))
-        classes = source.class_names()
-        if not classes:
-            raise FslmError(f"{source.path} defines no class")
-    name = values.get("class_name", classes[0] if len(classes) == 1 else None)
-    if name not in classes:
-        cause = "defines several classes" if name is None else f"has no class {name}"
-        raise FslmError(f"{place}.class_name: {source.path} {cause}; {suggestion(name, classes)}")
-    rest = {key: value for key, value in values.items() if key != "path"}
-    return {**rest, "class_name": name, "source_sha256": source.sha256}, source
-
-
 def parse_study_learner(name: str, values: object, place: str) -> StudyLearner:
     if not isinstance(values, Mapping | None):
-        raise FslmError(f"{place}: expected keys with values, such as kind: lstm; got {values!r}")
+        raise FslmError(
+            f"{place}: expected keys with values, such as kind: lstm; got {brief(values)}"
+        )
     settings = {**({"kind": name} if name in KINDS else {}), **(values or {})}
     kind = learner_class(settings.get("kind"), place)
     if not issubclass(kind, PluginSettings):
         return StudyLearner(name, sweep(settings, lambda v: kind.parse(v, place), place), None)
-    settings, source = _plugin_settings(settings, place)
+    settings, source = hashed(settings, place)
     variants: list[Variant[Learner]] = sweep(
         settings, lambda v: kind.parse(v, place).with_source(source), place
     )
-    return StudyLearner(name, variants, source.path)
+    return StudyLearner(name, variants, source.main.path)

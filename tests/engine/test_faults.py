@@ -3,18 +3,24 @@
 import json
 import os
 import resource
+import shlex
 import signal
 import subprocess
+import sys
 import time
 
 import h5py
+import psutil
 import pytest
 import torch
 import yaml
 
 from fslm import FslmError
+from fslm.engine.runs import unended_runs
+from fslm.engine.stopping import is_running
 from fslm.store import verify
 from fslm.store.files import Store
+from fslm.store.lineage import lineage
 from tests.studies import TINY, TINY_NETWORKS, Folder, finished
 
 # It holds still before its second model, for as long as the file `hold` exists.
@@ -62,7 +68,7 @@ def undisturbed(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_where_it_stopped(undisturbed, tmp_path, stop):
     folder = held_study(tmp_path)
     (tmp_path / "hold").touch()
@@ -70,8 +76,17 @@ def test_an_interrupted_run_goes_on_where_it_stopped(undisturbed, tmp_path, stop
     while not (tmp_path / "holding").exists():
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.05)
-    os.killpg(process.pid, stop)
-    assert "Traceback" not in process.communicate(timeout=120)[0]
+    jobs = psutil.Process(process.pid).children(recursive=True)
+    if stop == signal.SIGKILL:
+        (tmp_path / "other.yaml").write_text("automata: {family: random_dpfsa, replicates: 1}")
+        (tmp_path / "config.yaml").rename(tmp_path / "config.away")
+        assert "has not ended" in folder.fslm("gc", "--delete", "--configfile", "other.yaml").text
+        (tmp_path / "config.away").rename(tmp_path / "config.yaml")
+    # Ctrl-C reaches every process; the others reach Snakemake alone.
+    (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert process.returncode != 0
+    assert jobs and not any(is_running(job.pid) for job in psutil.wait_procs(jobs, 5)[1])
     (tmp_path / "hold").unlink()
     status = folder.fslm("status").text
     assert "Time left: about" in status
@@ -81,6 +96,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(undisturbed, tmp_path, stop
         folder.snakemake("--unlock")
     assert folder.made_by_running() == (0, 0, 1, 2)
     assert folder.contents() == undisturbed.contents()
+    assert unended_runs(tmp_path / "results") == []
 
 
 def test_a_full_disk_leaves_no_partial_file(tmp_path):
@@ -109,17 +125,33 @@ def test_a_diverged_model_fails_the_run_and_stops_no_other(study):
     assert study.will_make() == (0, 0, 2, 2, 1)
 
 
-@pytest.mark.parametrize(
-    ("action", "cause"),
-    [("os.kill(os.getpid(), 9)", "died with signal SIGKILL"), ("raise MemoryError", "MemoryError")],
-)
-def test_a_task_that_kills_its_process_stops_no_other(study, action, cause):
-    (study.path / "bad.py").write_text(f"import os\nclass Bad:\n    def fit(self, *_): {action}")
-    study.change(learners={"bad": {"kind": "custom", "path": "bad.py"}, "uniform": None})
+def test_whatever_a_plugin_does_to_its_process_stops_no_other(study):
+    actions = {
+        "os.kill(os.getpid(), 9)": "bad0.py: its process died with signal SIGKILL",
+        "os._exit(70)": "bad1.py: its process died with status 70",
+        "raise MemoryError": "bad2.py, line 3: Bad: MemoryError",
+        "raise KeyboardInterrupt": "bad3.py, line 3: Bad: KeyboardInterrupt",
+        "raise OSError(28, 'full')": "bad4.py, line 3: Bad: OSError",
+        "import numpy; numpy.log = None; raise SystemExit(0)": "bad5.py, line 3: Bad: SystemExit",
+    }
+    for number, action in enumerate(actions):
+        text = f"import os\nclass Bad:\n    def fit(self, *_): {action}"
+        (study.path / f"bad{number}.py").write_text(text)
+        study.change(learners={f"bad{number}": {"kind": "custom", "path": f"bad{number}.py"}})
+    study.change(learners={"more": {"kind": "ngram", "order": 1}})
     text = study.snakemake(ok=False).text
-    assert cause in text
-    assert "bad on states=2 symbols=2 rank=2" in text
-    assert [row["learner"] for row in study.rows()].count("uniform") == 2
+    for cause in actions.values():
+        assert cause in text
+    assert "bad5 on states=2 symbols=2 rank=2" in text
+    assert [row["learner"] for row in study.rows()].count("more") == 2
+
+
+def test_an_allocation_that_fails_is_one_message(tmp_path):
+    (tmp_path / "s.txt").write_text("a " * 60_000)
+    arguments = "learn s.txt --kind second_order_rnn -o m.safetensors --set states=512"
+    command = f"ulimit -v 6000000; exec {shlex.quote(sys.executable)} -m fslm {arguments}"
+    result = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True)
+    assert "fslm: there is not enough memory" in finished(result, ok=False).text
 
 
 def test_a_damaged_kl_file_is_left_out_of_the_report_and_fails_the_run(study):
@@ -194,10 +226,10 @@ def test_a_newer_format_is_refused_by_name_and_kept(study):
     kl.write_text(json.dumps({**json.loads(kl.read_text()), "format_version": 2}))
     checkpoint = study.stored("checkpoint")
     old = checkpoint.read_bytes()
-    checkpoint.write_bytes(old.replace(b'"format_version":"1"', b'"format_version":"2"'))
+    checkpoint.write_bytes(old.replace(b'"format_version":"2"', b'"format_version":"3"'))
     for path in (study.stored("dataset"), kl, checkpoint):
-        with pytest.raises(FslmError, match=f"{path.name}: it has format version 2, newer"):
-            verify.lineage(path)
+        with pytest.raises(FslmError, match=f"{path.name}: it has format version [23], newer"):
+            lineage(path)
     assert "upgrade fslm" in study.fslm("report", ok=False).text
 
 

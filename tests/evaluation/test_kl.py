@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
 import fslm
 from fslm import Automaton
+from fslm.evaluation.floor import floor_of
 from fslm.evaluation.sampled import stepwise_kl
 from fslm.evaluation.scores import score_model
 from fslm.languages.automata import quantities
@@ -28,7 +30,7 @@ def enumerated_kl(p, q, max_length):
 
 def scores(p, q, max_length, count=4_000):
     fresh, test = (p.sample(count, seed, max_length) for seed in (1, 2))
-    return score_model(p, OracleModel(fslm.learner("oracle"), q), fresh, test, max_length)
+    return score_model(p, OracleModel(fslm.learner("oracle"), q), fresh, test)
 
 
 @pytest.mark.parametrize("degree", [1, 2])
@@ -86,7 +88,7 @@ def test_the_floor_is_zero_from_the_centred_rank_and_positive_below(states, symb
 
 def test_the_fit_itself_reaches_zero_at_the_centred_rank(monkeypatch):
     automaton = fslm.random_dpfsa(8, 8, 2, seed=1)
-    monkeypatch.setattr(quantities, "centred_rank", lambda _: None)
+    monkeypatch.setattr(quantities, "centred_rank", lambda *_: None)
     assert fslm.capacity_floor(automaton, 2) < 1e-6 < fslm.capacity_floor(automaton, 1)
 
 
@@ -102,3 +104,21 @@ def test_the_floor_equals_a_brute_force_search(seed):
     per_state = (-log_q @ p.T).min(axis=1) - special.entr(p).sum(axis=1)
     searched = (per_state @ quantities.visits(automaton, 128)).min()
     assert searched * 0.98 - 1e-4 <= fslm.capacity_floor(automaton, 1) <= searched + 1e-9
+
+
+@pytest.mark.parametrize("size", [0, 1, 2])
+def test_the_floor_of_a_narrow_state_is_what_gradient_descent_on_a_head_reaches(size):
+    automaton = fslm.random_dpfsa(5, 4, seed=1)
+    p, visits = torch.tensor(automaton.emissions), torch.tensor(quantities.visits(automaton, 128))
+    torch.manual_seed(0)
+    shapes = [(8, 5, size), (8, size, 5), (8, 1, 5)]  # eight starts at once
+    states, head, bias = weights = [torch.randn(s).double().requires_grad_() for s in shapes]
+    optimiser = torch.optim.Adam(weights, 0.05)
+    for _ in range(2_000):
+        optimiser.zero_grad()
+        kls = (p * (p.log() - (states @ head + bias).log_softmax(-1))).sum(-1) @ visits
+        kls.sum().backward()
+        optimiser.step()
+    floor = floor_of(automaton, size, 128, with_bias=True)
+    assert floor == pytest.approx(kls.min().item(), rel=0.03)
+    assert fslm.capacity_floor(automaton, size + 1) < floor < fslm.capacity_floor(automaton, size)

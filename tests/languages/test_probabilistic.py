@@ -8,7 +8,7 @@ from scipy import special
 
 from fslm import Automaton, FslmError, LanguageModel, Strings
 from fslm.languages.automata import quantities
-from fslm.languages.splits import disjoint_split
+from fslm.languages.datasets import disjoint_split
 from tests.support import all_strings, figure_one, plain_probabilities, small_automaton
 
 seeds = st.integers(0, 10_000)

@@ -1,32 +1,29 @@
 """What must hold of every learner, and what each is for."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
 
 import fslm
 from fslm import FslmError, Strings
+from fslm.formats import checkpoint
 from fslm.learners.counting.oracle import _expected_counts
 from fslm.learners.neural.dispatch import train
-from fslm.learners.neural.loop import Training
+from fslm.learners.neural.training import Training
+from fslm.learners.plugins.settings import PluginSettings
+from fslm.learners.registry import KINDS, learner_class
+from fslm.store.keys import digest_of
+from tests.learners.kinds import PLUGINS, small_learner
 from tests.support import figure_one, small_automaton
 
-SMALL = {
-    "lstm": {"epochs": 1, "hidden_size": 3},
-    "transformer": {"epochs": 1, "layers": 2, "hidden_size": 3},
-    "second_order_rnn": {"epochs": 1},
-    "spectral": {"refine": False},
-    "ngram": {},
-    "uniform": {},
-    "oracle": {},
-}
 AUTOMATON = small_automaton(0, symbols=3, stop=0.02)
 
 
-@pytest.fixture(scope="module", params=SMALL)
+@pytest.fixture(scope="module", params=KINDS)
 def model(request):
-    chosen = fslm.learner(request.param, **SMALL[request.param])
-    return chosen.fit_knowing(AUTOMATON, AUTOMATON.sample(200, 0, 12), 0)
+    return small_learner(request.param).fit_knowing(AUTOMATON, AUTOMATON.sample(200, 0, 12), 0)
 
 
 def test_next_symbol_probabilities_sum_to_one(model):
@@ -48,17 +45,76 @@ def test_scores_ignore_later_tokens(model):
     np.testing.assert_allclose(second[:4], prefix, atol=1e-5)
 
 
-def test_sampling_draws_from_the_distributions_that_scoring_uses(model):
-    prefixes = np.random.default_rng(0).integers(3, size=(4, 131))  # past a Transformer's context
-    for part in (prefixes, prefixes[:, :5], prefixes[:, :0]):
-        expected = fslm.LanguageModel._after(model, part)
-        np.testing.assert_allclose(model._after(part), expected, atol=1e-5)
+def test_plain_lists_and_other_numberings_give_the_same_table(model):
+    lists = [["c", "b"], [], ["c"]]
+    expected = model.next_log_probs(Strings.of(lists, "abc"))
+    for strings in (lists, Strings.of(lists), Strings.of(lists, "cxb")):
+        np.testing.assert_array_equal(model.next_log_probs(strings), expected)
+
+
+def test_sampling_follows_the_distributions_that_scoring_uses(model):
+    generator, followers = (
+        np.random.default_rng(0),
+        [model._follow(6), fslm.LanguageModel._follow(model, 6)],
+    )
+    tables = [next(follower) for follower in followers]
+    for position in range(24):  # past the Transformer's context
+        np.testing.assert_allclose(*tables, atol=1e-5)
+        going = np.arange(len(tables[0])) != (1 if position % 7 == 2 else -1)
+        sent = (going, generator.integers(3, size=going.sum()))
+        tables = [follower.send(sent) for follower in followers]
+
+
+def test_sampled_strings_have_their_scores_frequencies_also_in_blocks(model, monkeypatch):
+    monkeypatch.setattr(model, "_followed_at_once", lambda _: 700)
+    strings = model.sample(3_000, 0, 2)
+    counts, chances = (
+        Counter(strings),
+        dict(zip(strings, np.exp(model.log_probs(strings)), strict=True)),
+    )
+    assert (strings.cut == (strings.lengths == 2)).all()
+    for string, count in counts.items():
+        assert abs(count - 3_000 * chances[string]) < 5 * np.sqrt(count) + 3
+
+
+@pytest.mark.parametrize(
+    "kind", [k for k in KINDS if not issubclass(learner_class(k), PluginSettings)]
+)
+def test_sampling_never_scores_a_prefix_again(kind, monkeypatch):
+    model = small_learner(kind).fit_knowing(AUTOMATON, AUTOMATON.sample(200, 0, 12), 0)
+    monkeypatch.setattr(model, "_next_log_probs", None)
+    read = []
+    if hasattr(getattr(model, "network", None), "embedding"):
+        model.network.embedding.register_forward_hook(lambda _, x, __: read.append(x[0].numel()))
+    strings = model.sample(50, 0, 16)
+    assert sum(read) in (0, len(strings.targets))
+    assert len(strings) == 50
+
+
+@pytest.mark.parametrize(
+    "kind", [k for k in KINDS if learner_class(k).is_network and k != "module"]
+)
+def test_parameters_are_counted_and_logits_lie_where_the_floor_assumes(kind):
+    chosen = small_learner(kind).model_copy(update={"hidden_size": 50})
+    network = chosen.network(60).double().eval()
+    assert chosen.count_parameters(60) == sum(p.numel() for p in network.parameters())
+    for parameter in network.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    logits = network(torch.randint(60, (40, 10))).detach().flatten(0, 1)
+    assert chosen.capacity == (torch.linalg.matrix_rank(logits - logits[0], rtol=1e-10), True)
+
+
+def test_an_ngram_checkpoint_is_under_a_tenth_of_its_counts_and_gives_them_back():
+    learned = fslm.learner("ngram").fit(fslm.random_dpfsa(8, 8, 4).sample(5_000, 0, 128))
+    content, weights = checkpoint.encode(learned), learned.weights()
+    assert 10 * len(content) < sum(array.nbytes for array in weights.values())
+    assert digest_of(checkpoint.decode(content).weights()) == digest_of(weights)
 
 
 def test_a_reloaded_checkpoint_scores_the_same(model, tmp_path):
     strings = AUTOMATON.sample(30, 2)
     fslm.save(model, tmp_path / "model.safetensors")
-    loaded = fslm.load(tmp_path / "model.safetensors")
+    loaded = fslm.load(tmp_path / "model.safetensors", code=PLUGINS)
     assert (loaded.log_probs(strings) == model.log_probs(strings)).all()
     np.testing.assert_allclose(loaded.loss_curve, model.loss_curve, rtol=1e-6)
 

@@ -1,8 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 
 import fslm
 from fslm import FslmError
+from fslm.learners.plugins.settings import PluginSettings
 from fslm.study.sweeps import parse_study_learner
 from tests.support import figure_one
 
@@ -94,3 +97,166 @@ LEAK = "table[np.arange(len(table)), strings.targets] *= 9"
 def test_a_faulty_plugin_is_refused_by_name(tmp_path, kind, text, message):
     with pytest.raises(FslmError, match=message):
         plugin(tmp_path, kind, text).fit(STRINGS)
+
+
+def edited(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
+COUNTS = UNIGRAM.format(change="", after="")
+FIT = "        return {"
+GATE = "self.gate = nn.Parameter(torch.zeros(1))"
+LATE = "self.out(x) if not self.training or len(x) == 3 else "
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "message"),
+    [
+        (
+            "module",
+            edited(module("self.out(x * self.gate)"), GATE, "self.gate = torch.randn(8)"),
+            "Net: it scores differently after saving",
+        ),
+        ("module", module("self.out(nn.functional.dropout(x))"), "Net: it scores differently"),
+        (
+            "custom",
+            edited(
+                UNIGRAM.format(change="table[:, 0] *= getattr(self, 'kept', 1)", after=""),
+                FIT,
+                "        self.kept = 9\n" + FIT,
+            ),
+            "Unigram: it scores differently.*fit must return all",
+        ),
+        (
+            "custom",
+            UNIGRAM.format(change="strings.targets[:] = 0", after=""),
+            "line 10: .*read-only",
+        ),
+        (
+            "custom",
+            UNIGRAM.format(change="weights['counts'] += 1", after=""),
+            "line 10: .*read-only",
+        ),
+        (
+            "custom",
+            edited(COUNTS, FIT, "        strings.symbols.sort()\n" + FIT),
+            "line 6: .*read-only",
+        ),
+        (
+            "module",
+            module(LATE + "exit('loss exploded')"),
+            "line 15: Net: SystemExit: loss exploded",
+        ),
+        (
+            "module",
+            module(LATE + "(_ for _ in ()).throw(GeneratorExit)"),
+            "line 15: Net: GeneratorExit",
+        ),
+        (
+            "module",
+            module() + "    def state_dict(self):\n        raise MemoryError",
+            "line 17: Net: MemoryError",
+        ),
+        ("custom", "import no_such_module\n" + COUNTS, "line 1: Unigram: ModuleNotFoundError"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_a_plugin_cannot_give_a_wrong_number_or_escape_blame(tmp_path, kind, text, message):
+    with pytest.raises(FslmError, match=message):
+        plugin(tmp_path, kind, text.replace("exit(", "__import__('sys').exit(")).fit(STRINGS)
+
+
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_writing_past_the_read_only_flag_changes_only_a_copy(tmp_path):
+    change = "import torch; torch.from_numpy(strings.targets).zero_()"
+    honest = plugin(tmp_path, "custom", COUNTS).fit(STRINGS)
+    sly = plugin(tmp_path, "custom", UNIGRAM.format(change=change, after="")).fit(STRINGS)
+    np.testing.assert_array_equal(sly.log_probs(STRINGS), honest.log_probs(STRINGS))
+
+
+def test_a_model_that_rests_on_what_was_not_saved_is_refused_when_it_is_loaded(
+    tmp_path, monkeypatch
+):
+    change = "import os; table[:, 0] *= int(os.environ['OUTSIDE'])"
+    monkeypatch.setenv("OUTSIDE", "1")
+    model = plugin(tmp_path, "custom", UNIGRAM.format(change=change, after="")).fit(STRINGS)
+    fslm.save(model, tmp_path / "m.safetensors")
+    monkeypatch.setenv("OUTSIDE", "2")
+    with pytest.raises(FslmError, match="Unigram: it scores differently"):
+        fslm.load(tmp_path / "m.safetensors", code=tmp_path / "mine.py")
+
+
+def test_an_old_checkpoint_with_an_unsaved_tensor_is_refused(tmp_path, monkeypatch):
+    text = edited(module("self.out(x * self.gate)"), GATE, "self.gate = torch.randn(8)")
+    monkeypatch.setattr(PluginSettings, "confirm", lambda *_: None)
+    fslm.save(plugin(tmp_path, "module", text).fit(STRINGS), tmp_path / "m.safetensors")
+    with pytest.raises(FslmError, match="Net: it scores differently"):
+        fslm.load(tmp_path / "m.safetensors", code=tmp_path / "mine.py")
+
+
+@pytest.mark.parametrize(
+    ("statement", "helper"),
+    [
+        ("from helper import WEIGHT", "helper.py"),
+        ("from .helper import WEIGHT", "helper.py"),
+        ("from between import WEIGHT", "helper.py"),
+        ("from tools.inner import WEIGHT", "tools/helper.py"),
+        ("from loose import helper; WEIGHT = helper.WEIGHT", "loose/helper.py"),
+        ("import importlib; WEIGHT = importlib.import_module('helper').WEIGHT", "helper.py"),
+        ("from helper import WEIGHT", "far/helper.py"),
+        (
+            "import os, sys; sys.path.append(os.path.join(os.path.dirname(__file__), 'lib')); "
+            "from helper import WEIGHT",
+            "lib/helper.py",
+        ),
+    ],
+)
+def test_the_files_that_a_plugin_imports_count_in_its_key(tmp_path, monkeypatch, statement, helper):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "far"))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    files = {
+        "between.py": "from helper import WEIGHT",
+        "tools/__init__.py": "",
+        "tools/inner.py": "from .helper import WEIGHT",
+        "unused.py": "",
+    }
+
+    def fitted(**texts):
+        for name, text in (files | {helper: texts["helper"], "unused.py": texts["unused"]}).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        change = f"{statement}; table[:, 0] *= WEIGHT"
+        return plugin(tmp_path, "custom", UNIGRAM.format(change=change, after="")).fit(STRINGS)
+
+    first, same = fitted(helper="WEIGHT = 1", unused=""), fitted(helper="WEIGHT = 1", unused="1")
+    fslm.save(first, tmp_path / "m.safetensors")
+    before, second = first.log_probs(STRINGS), fitted(helper="WEIGHT = 2", unused="")
+    assert first.learner.recipe() == same.learner.recipe() != second.learner.recipe()
+    assert (second.log_probs(STRINGS) != before).all()
+    assert (first.log_probs(STRINGS) == before).all(), "each version keeps its own modules"
+    assert "helper" not in sys.modules
+    with pytest.raises(FslmError, match="or a file that it imports, is not the version"):
+        fslm.load(tmp_path / "m.safetensors", code=tmp_path / "mine.py")
+
+
+def test_a_fault_in_an_imported_file_names_that_file(tmp_path):
+    (tmp_path / "helper.py").write_text("\n1 / 0")
+    with pytest.raises(FslmError, match=r"helper\.py, line 2: Unigram: ZeroDivisionError"):
+        plugin(tmp_path, "custom", "import helper\n" + COUNTS).fit(STRINGS)
+
+
+def test_an_import_that_the_key_would_miss_is_refused_and_installed_ones_do_not_count(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "far").mkdir()
+    (tmp_path / "far/elsewhere.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "far"))
+    with pytest.raises(
+        FslmError, match=r"line 1: Unigram: it imports .*elsewhere\.py, which its key"
+    ):
+        plugin(tmp_path, "custom", "__import__('else' + 'where')\n" + COUNTS).fit(STRINGS)
+    (tmp_path / "far/elsewhere-1.0.dist-info").mkdir()
+    (tmp_path / "random.py").touch()
+    recipe = plugin(tmp_path, "custom", "import elsewhere, random\n" + COUNTS).recipe()
+    assert "imports_sha256" not in recipe

@@ -12,7 +12,8 @@ from fslm import FslmError
 from fslm.engine import chunks
 from fslm.formats.config_yaml import format_config, parse_yaml
 from fslm.study.config import Study, load_study
-from fslm.study.plan import Plan, Progress, draw_hidden_size
+from fslm.study.plan import Plan, draw_hidden_size
+from fslm.study.progress import Progress
 from tests.studies import TINY, Folder
 from tests.support import ROOT
 
@@ -107,7 +108,7 @@ def test_a_saved_config_keeps_sweeps_and_a_context_that_follows_the_data():
 
 def test_the_papers_study_is_a_few_hundred_jobs_that_cover_it(tmp_path):
     progress = Progress(Plan(load_study([ROOT / "studies/paper.yaml"], {"results": str(tmp_path)})))
-    assert list(progress.planned.values()) == [6_480, 6_480, 12_960, 12_960]
+    assert list(progress.planned.values()) == [6_480, 6_480, 12_960, 12_960, 0]
     jobs = chunks.pack(progress.missing, chunks.Sizing("auto", 1, True, True), True)
     assert 50 < len(jobs) < 300
     maker = {key: name for name, job in jobs.items() for key in job.keys}
@@ -152,8 +153,8 @@ def test_planning_imports_nothing_heavy(tmp_path):
     Folder(tmp_path, {**TINY, "learners": dict.fromkeys(kinds)})
     script = """
 import sys
-from fslm.engine import controller as planner
-planner.Progress(planner.Plan(planner.load_study()))
+from fslm.engine import controller
+controller.Progress(controller.Plan(controller.load_study())).report_is_current()
 print(*{"torch", "pandas", "matplotlib", "scipy", "h5py"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b""

@@ -9,6 +9,7 @@ import pytest
 
 from fslm import FslmError, Strings
 from fslm.formats.strings import format_strings
+from fslm.store.stamps import publish
 from fslm.study.experiments import NAMES, Experiments, run_trial, summarise, trials
 from tests.support import ROOT, figure_one
 
@@ -44,7 +45,8 @@ def test_each_experiment_is_repeatable_and_ends_in_a_table_and_a_figure(name, da
     [trial] = trials(name, small_settings(data), 0)
     rows = run_trial(trial.recipe, trial.files)
     assert run_trial(json.loads(json.dumps(trial.recipe)), trial.files) == rows
-    summarise(name, json.loads(json.dumps(rows, allow_nan=False, sort_keys=True)), tmp_path / "out")
+    files = summarise(name, json.loads(json.dumps(rows, allow_nan=False, sort_keys=True)))
+    publish(tmp_path / "out", files, None, [])
     table = pd.read_csv(tmp_path / "out" / "table.csv")
     if name == "wind":
         assert table["rmse_spectral"].item() < 0.1 * table["rmse_persistence"].item()
@@ -82,7 +84,7 @@ def test_faults_name_the_whole_key(tmp_path):
 def test_planning_imports_no_heavy_library(data):
     script = f"""
 import sys
-import fslm.learners.second_order_rnn
+import fslm.learners.neural.architectures.second_order_rnn.settings
 from fslm.study.experiments import NAMES, Experiments, trials
 settings = Experiments.parse({small_settings(data).model_dump()!r})
 assert all(trials(name, settings, 0) for name in NAMES)

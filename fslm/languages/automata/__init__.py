@@ -1,1 +1,1 @@
-"""The mathematics of automata and their strings."""
+"""The mathematics of probabilistic automata."""

@@ -4,12 +4,15 @@ from collections import defaultdict
 
 import numpy as np
 
+from fslm.core.arguments import checked
 from fslm.core.errors import FslmError
 from fslm.core.strings import offsets_of, spans
 from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.quantities import length_by_token
 
-# Probabilities this close, relatively, count as equal.
-_TOLERANCE = 1e-9
+# Probabilities this close, relatively, count as equal. Differences add up along a string, so
+# past this length the tolerance shrinks.
+_TOLERANCE, _USUAL_LENGTH = 1e-9, 10_000
 
 
 def _same_distribution(automaton: Automaton) -> np.ndarray:
@@ -18,7 +21,10 @@ def _same_distribution(automaton: Automaton) -> np.ndarray:
     logs = np.maximum(automaton.log_emissions[:-1], -1e4)
     order = np.argsort(logs, axis=0)
     ascending = np.take_along_axis(logs, order, axis=0)
-    gaps = np.diff(ascending, axis=0, prepend=ascending[:1]) > _TOLERANCE
+    steps, tolerance = np.diff(ascending, axis=0, prepend=ascending[:1]), _TOLERANCE
+    if ((steps > 0) & (steps <= tolerance)).any():
+        tolerance *= min(1, _USUAL_LENGTH / length_by_token(automaton)) ** 0.5
+    gaps = steps > tolerance
     grades = np.empty(logs.shape, np.int64)
     np.put_along_axis(grades, order, gaps.cumsum(axis=0), axis=0)
     numbers: dict[bytes, int] = {}
@@ -57,6 +63,7 @@ def _classes(automaton: Automaton) -> np.ndarray:
     return classes[:-1]
 
 
+@checked
 def minimise(automaton: Automaton) -> Automaton:
     """Drop unreachable states and merge those with the same future; each keeps its first name."""
     if not automaton.deterministic:

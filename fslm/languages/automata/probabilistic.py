@@ -1,18 +1,22 @@
 """Probabilistic automata, deterministic or not, with their arcs stored sparsely."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from fslm.core import limits
+from fslm.core.arguments import Count, checked, items_of, names, numbers
 from fslm.core.errors import FslmError
-from fslm.core.language_model import LanguageModel, strings_from_steps
+from fslm.core.language_model import OwnLanguageModel, check_sample_size, strings_from_steps
 from fslm.core.strings import Strings, offsets_of, spans
 
 # Sums this close to one are left as they are, so that a round trip changes no bit.
 _ROUNDING = 1e-12
+# A sample that has gone on this long asks whether it can end within the limits.
+_LONG_WALK = 5_000
 
 
 class Arcs(NamedTuple):
@@ -22,7 +26,7 @@ class Arcs(NamedTuple):
     weight: np.ndarray
 
 
-class Automaton(LanguageModel):
+class Automaton(OwnLanguageModel):
     """A probabilistic automaton that stops with probability one.
 
     Arcs are kept sorted by source, symbol and target; repeated arcs are added up and
@@ -30,52 +34,60 @@ class Automaton(LanguageModel):
     is the matrix that a generator made the weights from.
     """
 
+    @checked
     def __init__(
         self,
-        alphabet: Sequence[str],
-        initial: np.ndarray,
-        final: np.ndarray,
-        arcs: Sequence[np.ndarray],
+        alphabet: Any,
+        initial: Any,
+        final: Any,
+        arcs: Any,
         *,
-        state_names: Sequence[str] | None = None,
-        logits: np.ndarray | None = None,
+        state_names: Any = None,
+        logits: Any = None,
         normalize: bool = False,
-        tolerance: float = 1e-6,
+        tolerance: Annotated[float, Field(ge=0)] = 1e-6,
     ) -> None:
         """`arcs` is four arrays: source, symbol, target and weight."""
-        self.alphabet = tuple(alphabet)
-        self.initial = np.array(initial, np.float64)
-        self.final = np.array(final, np.float64)
+        self.alphabet = names(alphabet, "alphabet")
+        self.initial = numbers(initial, "initial").astype(np.float64)
+        self.final = numbers(final, "final").astype(np.float64)
         self.states = self.initial.size
-        self.state_names = tuple(state_names or map(str, range(self.states)))
-        self.logits = logits
+        given = () if state_names is None else names(state_names, "state_names")
+        self.state_names = given or tuple(map(str, range(self.states)))
+        self.logits = None if logits is None else numbers(logits, "logits")
         self._check_shapes()
         self.arcs = self._tidy(arcs)
         self._normalize(np.inf if normalize else tolerance)
         self._check_stops()
 
     @classmethod
+    @checked
     def of(
         cls,
-        initial: Mapping[str, float],
-        arcs: Iterable[tuple[str, str, str, float]],
-        final: Mapping[str, float],
+        initial: Mapping[Any, float],
+        arcs: Any,
+        final: Mapping[Any, float],
         *,
         normalize: bool = False,
     ) -> "Automaton":
         """From names: each arc is (from, symbol, to, probability)."""
-        rows = list(arcs)
-        names = sorted({*initial, *final, *(row[0] for row in rows), *(row[2] for row in rows)})
-        alphabet = sorted({row[1] for row in rows})
-        state = {name: number for number, name in enumerate(names)}
-        symbol = {name: number for number, name in enumerate(alphabet)}
-        table = np.array([(state[q], symbol[a], state[r], w) for q, a, r, w in rows]).reshape(-1, 4)
+        rows = items_of(arcs, "arcs")
+        try:
+            states = sorted(
+                {*initial, *final, *(row[0] for row in rows), *(row[2] for row in rows)}
+            )
+            alphabet = sorted({row[1] for row in rows})
+            state = {name: number for number, name in enumerate(states)}
+            symbol = {name: number for number, name in enumerate(alphabet)}
+            table = [(state[q], symbol[a], state[r], float(w)) for q, a, r, w in rows]
+        except (TypeError, ValueError, LookupError):
+            raise FslmError("arcs: each must be (from, symbol, to, probability)") from None
         return cls(
             alphabet,
-            np.array([initial.get(name, 0.0) for name in names]),
-            np.array([final.get(name, 0.0) for name in names]),
-            list(table.T),
-            state_names=names,
+            np.array([initial.get(name, 0.0) for name in states]),
+            np.array([final.get(name, 0.0) for name in states]),
+            list(np.array(table).reshape(-1, 4).T),
+            state_names=states,
             normalize=normalize,
         )
 
@@ -90,8 +102,11 @@ class Automaton(LanguageModel):
             raise FslmError(f"logits must have the shape {(size + 1, self.states)}")
 
     def _tidy(self, arcs: Sequence[np.ndarray]) -> Arcs:
-        source, symbol, target = (np.asarray(column, np.int64) for column in arcs[:3])
-        weight = np.asarray(arcs[3], np.float64)
+        columns = [numbers(column, "arcs") for column in items_of(arcs, "arcs")]
+        if len(columns) != len(Arcs._fields):
+            raise FslmError("arcs: must be four arrays: source, symbol, target and weight")
+        source, symbol, target = (column.astype(np.int64) for column in columns[:3])
+        weight = columns[3].astype(np.float64)
         if not source.shape == symbol.shape == target.shape == weight.shape == (weight.size,):
             raise FslmError("the arcs' sources, symbols, targets and weights differ in number")
         limits.check("the number of arcs", len(weight), limits.ARCS)
@@ -189,7 +204,7 @@ class Automaton(LanguageModel):
             current = self.successors[current, strings.targets[tokens]]
         return before
 
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
         """After an impossible prefix, every entry is -inf."""
         if self.deterministic:
             return self.log_emissions[self.states_before(strings)]
@@ -206,7 +221,8 @@ class Automaton(LanguageModel):
 
         return target_log_probs(self.initial, self.moves, strings)
 
-    def sample(self, count: int, seed: int = 0, max_length: int | None = None) -> Strings:
+    @checked
+    def sample(self, count: Count, seed: Count = 0, max_length: Count | None = None) -> Strings:
         """Draw strings, all at once; with `max_length`, cut them at that many tokens."""
         limits.check("the number of strings", count, limits.STRINGS)
         generator = np.random.default_rng(seed)
@@ -219,7 +235,7 @@ class Automaton(LanguageModel):
 
         alive = np.arange(count, dtype=np.int32)
         state = generator.choice(self.states, count, p=self.initial)
-        steps: list[tuple[np.ndarray, np.ndarray]] = []
+        steps: list[tuple[np.ndarray, np.ndarray, int]] = []
         drawn = 0
         while len(alive) and len(steps) != max_length:
             points = low[state] + generator.random(len(alive)) * width[state]
@@ -227,11 +243,47 @@ class Automaton(LanguageModel):
             going = symbol[move] < len(self.alphabet)
             alive, move = alive[going], move[going]
             state = target[move]
-            steps.append((alive, symbol[move]))
-            drawn += len(alive)
-            limits.check("the number of sampled symbols", drawn, limits.SAMPLED_SYMBOLS)
-            limits.check("a sampled string's length", len(steps) - 1, limits.STRING_LENGTH)
+            steps.append((alive, symbol[move], len(steps)))
+            check_sample_size(drawn := drawn + len(alive), len(steps) - 1)
+            if len(steps) == _LONG_WALK and len(alive) and max_length is None:
+                self._check_the_rest(state)
         return strings_from_steps(self.alphabet, count, steps, cut=alive)
+
+    def _check_the_rest(self, states: np.ndarray) -> None:
+        """Refuse now what the limits would refuse a million steps later."""
+        try:
+            tokens = self._visits(np.bincount(states, minlength=self.states).astype(float)).sum()
+            check_sample_size(tokens, tokens / len(states))
+        except FslmError as error:
+            raise FslmError(f"{error}; cut the strings with --max-length (max_length=)") from None
+
+    def _visits(self, initial: np.ndarray | None = None) -> np.ndarray:
+        """How many of a string's tokens each state is expected to emit."""
+        from fslm.languages.automata.chains import solve_visits
+
+        arcs, kept, counts = self.arcs, self.reachable, np.zeros(self.states)
+        number, used = np.cumsum(kept) - 1, kept[arcs.source]
+        counts[kept] = solve_visits(
+            (self.initial if initial is None else initial)[kept],
+            self.final[kept],
+            number[arcs.source[used]],
+            number[arcs.target[used]],
+            arcs.weight[used],
+        )
+        return counts
+
+    def _over(self, alphabet: Sequence[str]) -> "Automaton":
+        """The same, numbered by an alphabet that holds its own."""
+        index = {name: number for number, name in enumerate(alphabet)}
+        symbols = np.array([index[name] for name in self.alphabet], np.int64)
+        arcs = self.arcs._replace(symbol=symbols[self.arcs.symbol])
+        return Automaton(alphabet, self.initial, self.final, arcs)
+
+
+def every_string(alphabet: Sequence[str]) -> Automaton:
+    """One state, in which every symbol and EOS are equally likely."""
+    loops, weight = np.zeros(len(alphabet)), 1 / (len(alphabet) + 1)
+    return Automaton(alphabet, [1], [weight], (loops, np.arange(len(loops)), loops, loops + weight))
 
 
 def _closure(seeds: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

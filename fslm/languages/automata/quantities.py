@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
-from scipy.sparse import linalg
+from scipy import special
 
+from fslm.core.errors import UncomputableError
 from fslm.languages.automata.probabilistic import Automaton
 from fslm.languages.automata.visits import visits_within
 
-_DENSE_STATES = 1_500
+_LONGEST_ESTIMATED = 50_000
 _ENTROPY_STRINGS = 2_000
 
 
@@ -26,46 +26,12 @@ class Estimate(NamedTuple):
         return cls(mean, float(samples.std(ddof=1) / np.sqrt(len(samples))), False)
 
 
-def solve_visits(
-    initial: np.ndarray,
-    final: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-    weight: np.ndarray,
-) -> np.ndarray:
-    """Expected visits to each state of a chain in which every state can stop."""
-    size = len(initial)
-    away = source != target
-    source, target, weight = source[away], target[away], weight[away]
-    # The chance of leaving is added up: 1 - loop would cancel when the loop is nearly sure.
-    leaving = final + np.bincount(source, weight, size)
-    jumps = sparse.csc_array((weight / leaving[source], (target, source)), shape=(size, size))
-    system = sparse.eye_array(size, format="csc") - jumps
-    if size <= _DENSE_STATES:
-        return np.linalg.solve(system.toarray(), initial) / leaving
-    # Factoring a well-connected graph fills it in, but there iteration converges at once.
-    # Long chains and cycles are the other way round.
-    entries, _ = linalg.gmres(system, initial, rtol=1e-14, restart=100, maxiter=5)
-    if not abs(system @ entries - initial).sum() <= 1e-13 * entries.sum():
-        entries = linalg.spsolve(system, initial)
-    return np.maximum(entries, 0) / leaving
-
-
 def visits(automaton: Automaton, max_length: int | None = None) -> np.ndarray:
     """How many of a string's tokens each state is expected to emit, within `max_length`."""
-    arcs, counts = automaton.arcs, np.zeros(automaton.states)
-    if max_length is not None:
-        return visits_within(max_length, automaton.initial, arcs.source, arcs.target, arcs.weight)
-    kept = automaton.reachable
-    number, used = np.cumsum(kept) - 1, kept[arcs.source]
-    counts[kept] = solve_visits(
-        automaton.initial[kept],
-        automaton.final[kept],
-        number[arcs.source[used]],
-        number[arcs.target[used]],
-        arcs.weight[used],
-    )
-    return counts
+    if max_length is None:
+        return automaton._visits()
+    source, _, target, weight = automaton.arcs
+    return visits_within(max_length, automaton.initial, source, target, weight)
 
 
 def expected_length(automaton: Automaton) -> float:
@@ -73,15 +39,46 @@ def expected_length(automaton: Automaton) -> float:
     return float(visits(automaton) @ automaton.emissions[:, :-1].sum(axis=1))
 
 
+def length_by_token(automaton: Automaton) -> float:
+    """The mean length of the string that a random token is in, which rare long ones raise."""
+    try:
+        counts = visits(automaton)
+        return float(2 * automaton._visits(counts / counts.sum()).sum() - 1)
+    except UncomputableError:
+        return np.inf
+
+
+def check_estimable(automaton: Automaton, count: int) -> None:
+    """Refuse to average over uncut strings that would take too long, or miss what matters."""
+    length = length_by_token(automaton)
+    if length > _LONGEST_ESTIMATED:
+        raise UncomputableError("its strings are too long to sample uncut")
+    # One more than the squared coefficient of variation of the length.
+    if length / visits(automaton).sum() > max(count, 1_000) / 10:
+        raise UncomputableError(
+            f"much of its length lies in strings too rare for a sample of {count:,}"
+        )
+
+
+def _state_entropies(automaton: Automaton) -> np.ndarray:
+    terms, states = special.entr(automaton.emissions), np.arange(automaton.states)
+    others, top = automaton.emissions.copy(), automaton.emissions.argmax(axis=1)
+    others[states, top] = 0
+    # 1 − 1e-17 is stored as 1, so a nearly sure outcome's logarithm comes from the others.
+    odds = others.sum(axis=1) / automaton.emissions[states, top]
+    terms[states, top] = np.where(odds < 1e-5, np.log1p(odds) / (1 + odds), terms[states, top])
+    return terms.sum(axis=1)
+
+
 def entropy(automaton: Automaton) -> Estimate:
     """Nats per string: exact if the automaton is deterministic, else estimated by sampling."""
     if automaton.deterministic:
-        per_state = special.entr(automaton.emissions).sum(axis=1)
-        return Estimate(float(visits(automaton) @ per_state), 0.0, True)
+        return Estimate(float(visits(automaton) @ _state_entropies(automaton)), 0.0, True)
     # Less for a large automaton, whose strings are dear to score; the error says what it cost.
     per_token = len(automaton.arcs.weight) / max(1, len(automaton.alphabet))
     work = (expected_length(automaton) + 1) * max(1, per_token)
     count = int(np.clip(1e8 / work, 30, _ENTROPY_STRINGS))
+    check_estimable(automaton, count)
     return Estimate.mean_of(-automaton.log_probs(automaton.sample(count)))
 
 
@@ -90,14 +87,16 @@ def _numerical_rank(matrix: np.ndarray) -> int:
     return int((values > 1e-9 * max(1.0, values.max(initial=0))).sum())
 
 
-def centred_rank(automaton: Automaton) -> int | None:
+def centred_rank(automaton: Automaton, with_bias: bool = False) -> int | None:
     """The least output size D that can match the reachable states' distributions.
 
+    `with_bias` counts the dimensions that are needed beside a vector that all states share.
     None if some symbol has probability zero in a state: no finite logits give that.
     """
     logs = automaton.log_emissions[:-1][automaton.reachable]
     if not np.isfinite(logs).all():
         return None
+    logs = logs - logs[0] if with_bias else logs
     return _numerical_rank(logs - logs.mean(axis=1, keepdims=True))
 
 

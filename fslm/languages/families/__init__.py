@@ -1,1 +1,1 @@
-"""Families of automata: a settings model, and a generator for each recipe that it lists."""
+"""Families of languages: a settings model, and a generator for each member that it lists."""

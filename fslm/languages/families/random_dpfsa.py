@@ -1,30 +1,35 @@
 """The paper's random deterministic automata of rank R."""
 
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from fslm.core import limits
+from fslm.core.arguments import Count, Positive, checked
 from fslm.core.errors import FslmError
 from fslm.core.settings import Sizes, as_list
+from fslm.languages.automata.language import AutomatonLanguage, mean_tokens
 from fslm.languages.automata.probabilistic import Automaton
-from fslm.languages.base import Family, Spec
+from fslm.languages.base import Family, Language, Member, Size, Spec
 
 _GRID = [2, 4, 8, 16, 32]
 _PREVIEWED_ARCS = 2_048
+Spread = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
+@checked
 def random_dpfsa(
-    states: int,
-    symbols: int,
+    states: Positive,
+    symbols: Positive,
     rank: int | None = None,
     *,
-    seed: int = 0,
-    replicate: int = 0,
-    logit_sd: float = 2.0,
+    seed: Count = 0,
+    replicate: Count = 0,
+    logit_sd: Spread = 2.0,
 ) -> Automaton:
     """One random successor for each state and symbol, and normal logits cut to `rank` by SVD.
 
@@ -60,6 +65,10 @@ class RandomDPFSA(Family):
     replicates: int = Field(81, ge=1)
     logit_sd: float = Field(2.0, gt=0, le=20)
 
+    language: ClassVar[type[Language]] = AutomatonLanguage
+    axes: ClassVar[Mapping[str, str]] = {"states": "states", "symbols": "symbols", "ranks": "rank"}
+    random: ClassVar[bool] = True
+
     @model_validator(mode="after")
     def _check_grid(self) -> Self:
         largest = max(self.states) * max(self.symbols)
@@ -77,30 +86,26 @@ class RandomDPFSA(Family):
         for states, symbols in product(self.states, self.symbols):
             most = min(states, symbols)
             powers = [2**exponent for exponent in range(most.bit_length())]
-            for rank in powers if self.ranks == "all" else self.ranks:
-                if rank <= most:
-                    yield {"states": states, "symbols": symbols, "rank": rank}
+            for rank in powers if self.ranks == "all" else self.ranks[: bisect(self.ranks, most)]:
+                yield {"states": states, "symbols": symbols, "rank": rank}
 
-    def count(self) -> int:
-        return self.replicates * sum(1 for _ in self._cells())
+    def members(self) -> Iterator[Member]:
+        for cell in self._cells():
+            states, symbols = cell["states"], cell["symbols"]
+            name = " ".join(f"{axis}={value}" for axis, value in cell.items())
+            size = Size(symbols, 5 + 1.5 * symbols, self._floor_rank(cell))
+            yield Member(cell, name, f"{states}x{symbols}", size)
 
-    def specs(self, seed: int) -> Iterator[Spec]:
-        cells = [(cell, " ".join(f"{k}={v}" for k, v in cell.items())) for cell in self._cells()]
-        spread = "" if self.logit_sd == 2 else f" logit_sd={self.logit_sd:g}"
-        # Not itertools.product, which would list the replicates before their limit is checked.
-        for replicate, (cell, name) in (
-            (r, cell) for r in range(self.replicates) for cell in cells
-        ):
-            recipe = {"family": self.family, **cell, "replicate": replicate, "seed": seed}
-            recipe["logit_sd"] = self.logit_sd
-            group = f"{cell['states']}x{cell['symbols']}#{replicate}"
-            length = 5 + 1.5 * cell["symbols"]
-            yield Spec(f"{name}{spread} replicate={replicate}", recipe, replicate, group, length)
+    def _floor_rank(self, cell: Mapping[str, int]) -> int:
+        return min(cell["rank"], cell["states"] - 1)
 
-    def preview(self, spec: Spec) -> Automaton | None:
-        small = spec.recipe["states"] * spec.recipe["symbols"] <= _PREVIEWED_ARCS
-        return self.generate(spec.recipe) if small else None
+    def mean_length(self, spec: Spec, max_length: int) -> float | None:
+        if spec.recipe["states"] * spec.recipe["symbols"] > _PREVIEWED_ARCS:
+            return None
+        automaton = self.build(spec.recipe).model
+        assert isinstance(automaton, Automaton)
+        return mean_tokens(automaton, max_length)
 
     @classmethod
-    def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:
-        return random_dpfsa(**{name: value for name, value in recipe.items() if name != "family"})
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        return AutomatonLanguage(random_dpfsa(**values))

@@ -1,27 +1,31 @@
 """The paper's random automata, with each arc split over several targets."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from fslm.core import limits
+from fslm.core.arguments import Count, Positive, checked
 from fslm.core.errors import FslmError
 from fslm.core.settings import Sizes
+from fslm.languages.automata.language import AutomatonLanguage
 from fslm.languages.automata.probabilistic import Automaton
-from fslm.languages.families.random_dpfsa import RandomDPFSA, random_dpfsa
+from fslm.languages.base import Language
+from fslm.languages.families.random_dpfsa import RandomDPFSA, Spread, random_dpfsa
 
 
+@checked
 def random_pfsa(
-    states: int,
-    symbols: int,
+    states: Positive,
+    symbols: Positive,
     rank: int | None = None,
     *,
     nondeterminism: int = 2,
-    seed: int = 0,
-    replicate: int = 0,
-    logit_sd: float = 2.0,
+    seed: Count = 0,
+    replicate: Count = 0,
+    logit_sd: Spread = 2.0,
 ) -> Automaton:
     """`random_dpfsa`, with `nondeterminism` distinct targets for each state and symbol.
 
@@ -52,6 +56,8 @@ class RandomPFSA(RandomDPFSA):
     family: str = "random_pfsa"
     nondeterminism: Sizes = [2]  # noqa: RUF012
 
+    axes: ClassVar[Mapping[str, str]] = {**RandomDPFSA.axes, "nondeterminism": "nondeterminism"}
+
     @model_validator(mode="after")
     def _check_degrees(self) -> Self:
         degree, states = max(self.nondeterminism), max(self.states)
@@ -68,6 +74,9 @@ class RandomPFSA(RandomDPFSA):
                 if degree <= cell["states"]:
                     yield {**cell, "nondeterminism": degree}
 
+    def _floor_rank(self, cell: Mapping[str, int]) -> int:
+        return super()._floor_rank(cell) if cell["nondeterminism"] == 1 else 0
+
     @classmethod
-    def generate(cls, recipe: Mapping[str, Any], source: str | None = None) -> Automaton:
-        return random_pfsa(**{name: value for name, value in recipe.items() if name != "family"})
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        return AutomatonLanguage(random_pfsa(**values))

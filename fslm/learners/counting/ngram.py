@@ -4,13 +4,14 @@ Each context's counts are smoothed toward the next shorter context's distributio
 p = (count + strength × shorter) / (total + strength).
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from fslm.core.language_model import Follower
 from fslm.core.strings import Strings, spans
 from fslm.learners.base import LearnedModel, Learner
 
@@ -54,16 +55,27 @@ def _totals(level: _Level, vocabulary: int) -> np.ndarray:
 
 
 class NGramModel(LearnedModel):
+    packed = True
+
     def __init__(
         self, learner: Learner, alphabet: Sequence[str], levels: list[_Level], strengths: np.ndarray
     ) -> None:
         super().__init__(learner, alphabet)
         self.levels, self.strengths = levels, strengths
 
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
-        vocabulary, context = len(self.alphabet) + 1, np.zeros(len(strings.targets), np.int64)
-        table = np.full((len(context), vocabulary), 1 / vocabulary)
-        histories = _older_tokens(strings)
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
+        return self._table(len(strings.targets), _older_tokens(strings))
+
+    def _follow(self, count: int) -> Follower:
+        latest = np.full((len(self.levels), count), len(self.alphabet))  # the newest first
+        while True:
+            nothing = np.zeros(latest.shape[1], np.int64)
+            going, tokens = yield self._table(len(nothing), [nothing, *latest])
+            latest = np.vstack([tokens, latest[:-1, going]])
+
+    def _table(self, count: int, histories: Iterable[np.ndarray]) -> np.ndarray:
+        vocabulary, context = len(self.alphabet) + 1, np.zeros(count, np.int64)
+        table = np.full((count, vocabulary), 1 / vocabulary)
         for level, strength, older in zip(self.levels, self.strengths, histories, strict=False):
             context = _find(level.contexts, context * vocabulary + older)
             first, end = np.searchsorted(

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel
 from fslm.core.strings import Strings, offsets_of, spans
 from fslm.languages.automata.probabilistic import Arcs, Automaton
 from fslm.learners.base import LearnedModel, Learner, check_trainable
@@ -20,11 +21,17 @@ class OracleModel(LearnedModel):
         super().__init__(learner, automaton.alphabet)
         self.automaton = automaton
 
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
         return self.automaton.next_log_probs(strings)
 
     def _target_log_probs(self, strings: Strings) -> np.ndarray:
         return self.automaton._target_log_probs(strings)
+
+    def _draw(self, count: int, seed: int, longest: int) -> Strings:
+        return self.automaton.sample(count, seed, longest)
+
+    def support(self) -> Automaton:
+        return self.automaton
 
     def weights(self) -> dict[str, np.ndarray]:
         automaton = self.automaton
@@ -78,7 +85,9 @@ class Oracle(Learner):
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
         raise FslmError("the oracle needs the automaton, so it can only be a learner of a study")
 
-    def fit_knowing(self, automaton: Automaton, strings: Strings, seed: int) -> LearnedModel:
+    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
+        if not isinstance(automaton := truth, Automaton):
+            raise FslmError("the oracle knows an automaton's arcs, and this language has none")
         check_trainable(strings)
         if automaton.deterministic:
             return OracleModel(

@@ -5,14 +5,23 @@ from typing import Literal
 
 import numpy as np
 
+from fslm.core.language_model import Follower
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel, Learner
 
 
 class UniformModel(LearnedModel):
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
+        return self._table(len(strings.targets))
+
+    def _follow(self, count: int) -> Follower:
+        while True:
+            _, tokens = yield self._table(count)
+            count = len(tokens)
+
+    def _table(self, rows: int) -> np.ndarray:
         outcomes = len(self.alphabet) + 1
-        return np.full((len(strings.targets), outcomes), -np.log(outcomes))
+        return np.full((rows, outcomes), -np.log(outcomes))
 
     def weights(self) -> dict[str, np.ndarray]:
         return {}

@@ -1,1 +1,1 @@
-"""The torch modules. Settings live apart from them, so that planning needs no torch."""
+"""Networks: one training loop, the backends that take its steps, and the architectures."""

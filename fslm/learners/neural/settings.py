@@ -1,21 +1,40 @@
 """What the gradient-trained learners share: their settings, and the way into training."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from fslm.core import limits
 from fslm.core.strings import Strings
-from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.base import Capacity, LearnedModel, Learner
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
+
+    from fslm.learners.neural.backends.stacked_layers import StackedNetwork
 
 Backend = Literal["auto", "compiled", "torch", "stacked", "reference"]
 Device = Literal["auto", "cpu", "cuda"]
+
+# What the loop or every backend honours. A setting in neither this nor an architecture's
+# `fast_paths` sends a model down the plain path, unless its value is neutral.
+_SERVED_EVERYWHERE = frozenset(
+    {"kind", "hidden_size", "epochs", "batch_size", "learning_rate", "seed"}
+    | {"beta1", "beta2", "epsilon", "weight_decay"}
+)
+
+
+class Kernel(NamedTuple):
+    """How to call an architecture's kernel.c."""
+
+    name: str
+    shape: Mapping[str, int]  # its fields of `Shape` in kernels/model.h
+    dropout: float
+    in_vectors: Mapping[str, int]  # the sizes that must be whole vectors, by their names
 
 
 class NeuralLearner(Learner):
@@ -37,11 +56,58 @@ class NeuralLearner(Learner):
     seed: int = Field(0, ge=0)
 
     neutral: ClassVar[Mapping[str, object]] = {"seed": 0}
-    uses_gpu: ClassVar[bool] = True
+    is_network: ClassVar[bool] = True
+    # For each backend beside the plain one, the architecture's settings that it honours.
+    # Never inherited: a subclass is another network until it says otherwise.
+    fast_paths: ClassVar[Mapping[Backend, Collection[str]]] = {}
 
     @abstractmethod
     def network(self, vocabulary: int) -> "nn.Module":
         """A new network, initialised from torch's global generator."""
+
+    @abstractmethod
+    def count_parameters(self, vocabulary: int) -> int:
+        """Without building the network."""
+
+    @property
+    def state_size(self) -> int | None:
+        """The dimensions in which the head's input can vary; None if there is no such head."""
+        return None
+
+    def kernel(self) -> Kernel:
+        """For the backend `compiled`."""
+        raise NotImplementedError
+
+    def stacked(self) -> "StackedNetwork":
+        """For the backends `stacked` and `torch`."""
+        raise NotImplementedError
+
+    def unpadded_loss(self, network: "nn.Module", batch: Strings, key: "Tensor") -> "Tensor":
+        """For the backend `torch`. `key` is the step's, for dropout."""
+        return self.stacked().loss_alone(network, batch, key)
+
+    @classmethod
+    def own_fast_paths(cls) -> Mapping[Backend, Collection[str]]:
+        return vars(cls).get("fast_paths", {})
+
+    def unserved(self, backend: Backend) -> list[str]:
+        """The settings that one of its fast paths would ignore."""
+        served = {*_SERVED_EVERYWHERE, *self.own_fast_paths()[backend], "version"}
+        return sorted(self.recipe().keys() - served)
+
+    def check_size(self, symbols: int) -> None:
+        what = f"with {symbols:,} symbols and D = {self.hidden_size}, the number of parameters"
+        limits.check(what, self.count_parameters(symbols + 1), limits.PARAMETERS)
+
+    def _head_parameters(self, width: int, vocabulary: int) -> int:
+        return self.hidden_size * (width + 1 + vocabulary)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Every call into the network is made inside this."""
+        return nullcontext()
+
+    def confirm(self, model: LearnedModel, strings: Strings) -> None:
+        """Refuse a trained model that could not be saved as it is."""
 
     def start(self, strings: Strings, seed: int) -> "nn.Module":
         """The network that training begins from."""
@@ -53,13 +119,17 @@ class NeuralLearner(Learner):
 
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
         from fslm.learners.neural.dispatch import train
-        from fslm.learners.neural.loop import Training
+        from fslm.learners.neural.training import Training
 
         return train(Training(self, strings, seed))
 
     @property
-    def output_size(self) -> int | None:
-        return self.hidden_size
+    def capacity(self) -> Capacity | None:
+        if self.state_size is None:
+            return None
+        # The head is affine, so a state narrower than D is what binds, plus the head's bias.
+        narrow = self.state_size < self.hidden_size
+        return Capacity(min(self.state_size, self.hidden_size), with_bias=narrow)
 
     def for_length(self, max_length: int) -> "NeuralLearner":
         return self

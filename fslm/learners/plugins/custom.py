@@ -1,36 +1,47 @@
 """A user's own learner: any way from strings to a language model."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from fslm.core.errors import FslmError
-from fslm.core.strings import Strings, offsets_of
+from fslm.core.strings import Strings, offsets_of, read_only
 from fslm.learners.base import LearnedModel
 from fslm.learners.plugins.settings import PluginSettings
 
 _PROBED_STRINGS = 16
 
 
+def _lent(strings: Strings) -> Strings:
+    """A copy, since torch.from_numpy writes even to an array that is read-only."""
+    return strings.take(np.arange(len(strings)))
+
+
 class CustomModel(LearnedModel):
     learner: "CustomLearner"
 
     def __init__(
-        self, learner: "CustomLearner", alphabet: Sequence[str], weights: Mapping[str, np.ndarray]
+        self,
+        learner: "CustomLearner",
+        alphabet: Sequence[str],
+        weights: Mapping[str, np.ndarray],
+        user: Any,
     ) -> None:
         super().__init__(learner, alphabet)
-        self._weights = dict(weights)
-        with learner.blamed():
-            self._user = learner.user_class()(**learner.options)
+        self._weights = {name: read_only(np.array(array)) for name, array in weights.items()}
+        self._user = user
+
+    def support(self) -> None:
+        return None
 
     def weights(self) -> dict[str, np.ndarray]:
-        return self._weights
+        return dict(self._weights)
 
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
         with self.learner.blamed():
-            table = np.asarray(self._user.next_log_probs(self._weights, strings), np.float64)
+            table = np.array(self._user.next_log_probs(self.weights(), _lent(strings)), np.float64)
             wanted = (len(strings.targets), len(self.alphabet) + 1)
             if table.shape != wanted:
                 raise FslmError(
@@ -67,24 +78,29 @@ class CustomLearner(PluginSettings):
     seed: int = Field(0, ge=0)
 
     neutral: ClassVar[Mapping[str, object]] = {"seed": 0}
+    saving_advice: ClassVar[str] = (
+        "fit must return all that it learned, since nothing else is saved"
+    )
 
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
         with self.blamed():
-            user = self.user_class()(**self.options)
+            user = self.instance()
             mixed = int(np.random.SeedSequence([seed, self.seed]).generate_state(1)[0])
-            weights = user.fit(strings, mixed)
+            weights = user.fit(_lent(strings), mixed)
             if not isinstance(weights, Mapping) or not all(
                 isinstance(name, str) and np.asarray(array).dtype.kind in "biuf"
                 for name, array in weights.items()
             ):
                 raise FslmError("fit must return a dict from names to arrays of numbers")
-        arrays = {name: np.asarray(array) for name, array in weights.items()}
-        model = CustomModel(self, strings.alphabet, arrays)
-        model.check_causal(strings)
+        fitted = CustomModel(self, strings.alphabet, weights, user)
+        fitted.check_causal(strings)
+        self.confirm(fitted, strings)
+        model = self.restore(strings.alphabet, weights)
+        model.probe = fitted.probe
         return model
 
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
-        return CustomModel(self, alphabet, weights)
+        return CustomModel(self, alphabet, weights, self.instance())
 
     def seconds(self, strings: int, tokens: float) -> float:
         return 2e-5 * tokens

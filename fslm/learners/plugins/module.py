@@ -1,10 +1,13 @@
 """A user's torch module, trained by fslm."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.strings import Strings
+from fslm.learners.base import LearnedModel
 from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.plugins.probe import take_probe
 from fslm.learners.plugins.settings import PluginSettings
 
 if TYPE_CHECKING:
@@ -16,17 +19,23 @@ class ModuleLearner(PluginSettings, NeuralLearner):
 
     kind: Literal["module"] = "module"
 
-    @property
-    def output_size(self) -> None:
-        return None  # nothing makes the module honour hidden_size
+    saving_advice: ClassVar[str] = (
+        "keep every tensor as a parameter or with register_buffer, and draw nothing at random "
+        "once it is in eval mode"
+    )
+
+    def count_parameters(self, vocabulary: int) -> int:
+        return 0  # planning runs no code, so `network` counts them
 
     def network(self, vocabulary: int) -> "nn.Module":
         from torch import nn
 
         with self.blamed():
-            network = self.user_class()(vocabulary, self.hidden_size, **self.options)
+            network = self.instance(vocabulary, self.hidden_size)
             if not isinstance(network, nn.Module):
                 raise FslmError("it is not a torch.nn.Module; for other learners use kind: custom")
+            sizes = (p.numel() for p in network.parameters() if not nn.parameter.is_lazy(p))
+            limits.check("the number of parameters", sum(sizes), limits.PARAMETERS)
             return network
 
     def start(self, strings: Strings, seed: int) -> "nn.Module":
@@ -37,6 +46,18 @@ class ModuleLearner(PluginSettings, NeuralLearner):
         with self.blamed():
             check_network(self.network(vocabulary), vocabulary, int(strings.token_counts.max()))
         return network
+
+    def check_restored(self, model: LearnedModel) -> None:
+        import torch
+
+        if model.probe is None:  # format 1 has none, so load it again, under other random draws
+            with torch.random.fork_rng(devices=[]):
+                torch.rand(1)
+                again = self.restore(model.alphabet, model.weights())
+            model.probe = take_probe(
+                again, Strings.of([[a] for a in model.alphabet] or [[]], model.alphabet)
+            )
+        super().check_restored(model)
 
     def seconds(self, strings: int, tokens: float) -> float:
         return 4e-5 * self.epochs * tokens

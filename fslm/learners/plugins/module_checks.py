@@ -18,7 +18,7 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
     def run(batch: Tensor) -> Tensor:
         torch.manual_seed(0)  # the same dropout each time
         with torch.no_grad():
-            logits = network(batch)
+            logits = network(batch.clone())
         wanted = (*batch.shape, vocabulary)
         if not isinstance(logits, Tensor) or logits.shape != wanted:
             got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

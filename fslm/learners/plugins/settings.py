@@ -1,52 +1,31 @@
-"""Users' own code as a learner. It enters a key by the hash of its source."""
+"""What both kinds of plug-in share. Their code enters a key by its hash."""
 
-import ast
-import hashlib
-import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from types import ModuleType
-from typing import Any, NamedTuple, Self
+import copy
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Self
 
 from pydantic import JsonValue, PrivateAttr
 
-from fslm.core.errors import FslmError
-from fslm.learners.base import Learner
-
-
-class Source(NamedTuple):
-    path: str
-    text: str
-
-    @property
-    def sha256(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
-
-    def class_names(self) -> list[str]:
-        """The classes that it defines, found without running it."""
-        try:
-            tree = ast.parse(self.text)
-        except (SyntaxError, ValueError) as error:
-            raise FslmError(f"{self.path}: not valid Python: {error}") from None
-        return [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
-
-
-@cache
-def _run(source: Source) -> ModuleType:
-    module = ModuleType(f"fslm_plugin_{source.sha256[:16]}")
-    module.__file__ = source.path
-    sys.modules[module.__name__] = module
-    # The very text that was hashed is run, never a cached or since edited file.
-    exec(compile(source.text, source.path, "exec"), module.__dict__)
-    return module
+from fslm.core.errors import FslmError, brief, located, suggestion
+from fslm.core.settings import as_text
+from fslm.core.strings import Strings
+from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.plugins.probe import check_probe, take_probe
+from fslm.learners.plugins.running import program_of
+from fslm.learners.plugins.source import Source
 
 
 class PluginSettings(Learner):
     class_name: str
     source_sha256: str
+    imports_sha256: str | None = None
     options: dict[str, JsonValue] = {}  # noqa: RUF012
+
+    neutral: ClassVar[Mapping[str, object]] = {"imports_sha256": None}
+    # What to do about a model that loading changes.
+    saving_advice: ClassVar[str]
 
     _source: Source | None = PrivateAttr(None)
 
@@ -56,30 +35,52 @@ class PluginSettings(Learner):
                 f"it was made by the plug-in class {self.class_name}, and a checkpoint never "
                 "runs code; name the plug-in's file with --code (in Python, code=)"
             )
-        if source.sha256 != self.source_sha256:
+        # A checkpoint of format 1 did not record what its code imported.
+        imports_differ = self.imports_sha256 not in (None, source.imports_sha256)
+        if source.sha256 != self.source_sha256 or imports_differ:
+            what = "" if source.sha256 != self.source_sha256 else ", or a file that it imports,"
             raise FslmError(
-                f"{source.path} is not the version of the code that it was planned with"
+                f"{source.main.path}{what} is not the version of the code that it was planned with"
             )
         bound = self.model_copy()
         bound._source = source
         return bound
 
-    def user_class(self) -> Any:
+    def blamed(self) -> AbstractContextManager[None]:
+        """The user's code runs inside this. Whatever it raises gets its file and line."""
         assert self._source is not None
-        return getattr(_run(self._source), self.class_name)
+        return program_of(self._source).running(self.class_name)
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turn a fault raised in the user's code into a message with its file and line."""
+    def instance(self, *arguments: object) -> Any:
         assert self._source is not None
-        path = self._source.path
-        try:
-            yield
-        except MemoryError:
-            raise
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [f", line {frame.lineno}" for frame in frames if frame.filename == path]
-            kind = "" if isinstance(error, FslmError) else f"{type(error).__name__}: "
-            place = f"{path}{lines[-1] if lines else ''}"
-            raise FslmError(f"{place}: {self.class_name}: {kind}{error}") from error
+        with self.blamed():
+            user_class = getattr(program_of(self._source).main(), self.class_name)
+            return user_class(*arguments, **copy.deepcopy(self.options))
+
+    def confirm(self, model: LearnedModel, strings: Strings) -> None:
+        again = self.restore(model.alphabet, model.weights())
+        model.probe = again.probe = take_probe(model, strings)
+        self.check_restored(again)
+
+    def check_restored(self, model: LearnedModel) -> None:
+        if model.probe:
+            with self.blamed():
+                check_probe(model, model.probe, self.saving_advice)
+
+
+def hashed(values: Mapping[str, Any], place: str = "") -> tuple[dict[str, Any], Source]:
+    """A plug-in's settings with the hashes of its code in place of its path, and that code."""
+    path, prefix = as_text(values.get("path")), f"{place}." if place else ""
+    if not isinstance(path, str | os.PathLike):
+        raise FslmError(f"{prefix}path: give the Python file that defines the learner")
+    with located(f"{prefix}path"):
+        source = Source.read(path)
+        if not (classes := source.class_names()):
+            raise FslmError(f"{path} defines no class")
+    name = values.get("class_name", classes[0] if len(classes) == 1 else None)
+    if name not in classes:
+        cause = "defines several classes" if name is None else f"has no class {brief(name)}"
+        raise FslmError(f"{prefix}class_name: {path} {cause}; {suggestion(name, classes)}")
+    rest = {key: value for key, value in values.items() if key != "path"}
+    hashes = {"source_sha256": source.sha256, "imports_sha256": source.imports_sha256}
+    return {**rest, "class_name": name, **hashes}, source

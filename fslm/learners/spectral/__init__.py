@@ -1,1 +1,1 @@
-"""Spectral learning of weighted automata from strings."""
+"""The spectral learner: a weighted automaton from the Hankel matrix of the training strings."""

@@ -35,9 +35,6 @@ class _Candidate(NamedTuple):
 def fit(
     settings: "Spectral", strings: Strings, seed: int, most_states: int = _RANKS[-1]
 ) -> SpectralModel:
-    size = len(strings.alphabet)
-    limits.check("for spectral learning, the number of symbols", size, limits.SPECTRAL_SYMBOLS)
-    limits.check("symbols × rank²", size * (settings.rank or 1) ** 2, limits.SPECTRAL_WEIGHTS)
     train, held_out = hold_out(strings, np.random.default_rng([seed, settings.seed]))
     validation = Validation(held_out, [settings.floor] if settings.floor else FLOORS)
     price = _NATS_PER_STATE / validation.tokens

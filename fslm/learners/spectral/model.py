@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fslm.core.errors import FslmError
+from fslm.core.language_model import Follower
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel, Learner
-from fslm.learners.spectral.recurrence import Batch, Weights, floored, run, shares
+from fslm.learners.spectral.recurrence import Batch, Weights, floored, run, shares, unit
 from fslm.sequences.weighted import WeightedAutomaton
 
 
@@ -45,9 +46,21 @@ class SpectralModel(LearnedModel):
     def weights(self) -> dict[str, np.ndarray]:
         return {**self._weights.astype(np.float64)._asdict(), "floor": np.array([self.floor])}
 
-    def next_log_probs(self, strings: Strings) -> np.ndarray:
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
         if not len(strings.targets):
             return np.empty((0, len(self.alphabet) + 1))
         batch = Batch(strings)
         share, _ = shares(self._weights, run(self._weights, batch)[0])
         return np.log(floored(share, self.floor))[batch.rows]
+
+    def _followed_at_once(self, longest: int) -> int:
+        return min(super()._followed_at_once(longest), 2**26 // len(self._weights.initial))
+
+    def _follow(self, count: int) -> Follower:
+        states = np.tile(self._weights.initial, (count, 1))
+        while True:
+            states = unit(states)
+            going, tokens = yield np.log(floored(shares(self._weights, states)[0], self.floor))
+            states = states[going]
+            for symbol in np.unique(tokens):
+                states[tokens == symbol] @= self._weights.transitions[symbol]

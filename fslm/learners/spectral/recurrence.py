@@ -72,6 +72,10 @@ def run(weights: Weights, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     return states, lengths
 
 
+def unit(states: np.ndarray) -> np.ndarray:
+    return states / (np.linalg.norm(states, axis=1, keepdims=True) + _TINY)
+
+
 def shares(weights: Weights, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The next tokens' weights over their total size, signed to sum above zero; and the divisor."""
     raw = states @ weights.outputs

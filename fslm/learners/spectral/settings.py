@@ -1,4 +1,4 @@
-"""The spectral learner: a weighted automaton from the Hankel matrix of the training strings."""
+"""The spectral learner's settings."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from fslm.core import limits
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel, Learner
 
@@ -23,6 +24,12 @@ class Spectral(Learner):
     seed: int = Field(0, ge=0)
 
     neutral: ClassVar[Mapping[str, object]] = {"seed": 0}
+
+    def check_size(self, symbols: int) -> None:
+        limits.check(
+            "for spectral learning, the number of symbols", symbols, limits.SPECTRAL_SYMBOLS
+        )
+        limits.check("symbols × rank²", symbols * (self.rank or 1) ** 2, limits.SPECTRAL_WEIGHTS)
 
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
         from fslm.learners.spectral.fitting import fit

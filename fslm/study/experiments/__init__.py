@@ -43,13 +43,12 @@ def run_trial(recipe: Mapping[str, Any], files: Mapping[str, str]) -> list[Row]:
     return rows
 
 
-def summarise(name: str, rows: list[Row], folder: Path) -> None:
-    """Write table.csv, figure.png and figure.pdf."""
+def summarise(name: str, rows: list[Row]) -> dict[str, bytes]:
+    """table.csv, figure.png and figure.pdf."""
     import pandas as pd
 
-    from fslm.formats.tables import write_csv
+    from fslm.formats.tables import csv_bytes
     from fslm.report.experiment_figures import draw_experiment
 
     table = _module(name).table(pd.DataFrame(rows))
-    write_csv(folder / "table.csv", table)
-    draw_experiment(name, table, folder / "figure")
+    return {"table.csv": csv_bytes(table), **draw_experiment(name, table)}

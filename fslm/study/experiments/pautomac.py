@@ -26,11 +26,12 @@ def trials(settings: Pautomac, seed: int) -> list[Trial]:
         problems = settings.problems or sorted(int(stem) for stem in stems if stem.isdecimal())
         if not problems:
             raise FslmError(f"{folder}: it holds no file named like 1.pautomac.train")
-        common = {"experiment": "pautomac", "learner": Spectral().recipe(), "seed": seed}
+        common = {"experiment": "pautomac", **settings.recipe(), "learner": Spectral().recipe()}
+        del common["path"], common["problems"]
         return [
             trial_on_files(
                 f"problem={problem}",
-                {**common, "problem": problem},
+                {**common, "seed": seed, "problem": problem},
                 {role: folder / f"{problem}.{ending}" for role, ending in _ENDINGS.items()},
                 8.0,
             )
@@ -49,7 +50,7 @@ def run(recipe: Mapping[str, Any], files: Mapping[str, Path]) -> list[Row]:
     row: Row = {"problem": recipe["problem"], "optimum": pautomac_optimum(solution)}
     for name, refine in [("unrefined", False), ("refined", True)]:
         with located(files["train"]):
-            model = Spectral.parse({**recipe["learner"], "refine": refine}).fit(
+            model = Spectral.from_recipe({**recipe["learner"], "refine": refine}).fit(
                 train, recipe["seed"]
             )
         with located(files["solution"]):

@@ -3,9 +3,12 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fslm.core.errors import FslmError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Row = dict[str, Any]
 
@@ -31,3 +34,9 @@ def trial_on_files(
     hashes = {role: sha256_of(path) for role, path in files.items()}
     places = {role: str(path.absolute()) for role, path in files.items()}
     return Trial(label, {**recipe, "sha256": hashes}, places, seconds)
+
+
+def over_replicates(rows: "pd.DataFrame", keys: list[str]) -> "pd.DataFrame":
+    groups = rows.groupby(keys, dropna=False)["relative_mse"]
+    table = groups.agg(replicates="size", relative_mse="median", lowest="min", highest="max")
+    return table.reset_index()

@@ -18,7 +18,8 @@ def trials(settings: Wind, seed: int) -> list[Trial]:
         if settings.path is None:
             raise FslmError("set this to a CSV file of wind speeds, such as a TMY3 year")
         files = {"series": Path(settings.path).expanduser()}
-        common = {"experiment": "wind", **settings.model_dump(exclude={"path", "horizons"})}
+        common = {"experiment": "wind", **settings.recipe()}
+        del common["path"], common["horizons"]
         return [
             trial_on_files(f"horizon={horizon}", {**common, "horizon": horizon}, files, 4.0)
             for horizon in settings.horizons

@@ -12,14 +12,16 @@ from torch import nn
 
 from fslm import FslmError, Strings
 from fslm.core.errors import DivergedError
-from fslm.learners.neural.backends import masks
+from fslm.learners.neural import masks
 from fslm.learners.neural.backends.compiled import CompiledStepper
 from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.backends.stacked import Stack, plan_stacks
 from fslm.learners.neural.backends.unpadded import UnpaddedStepper
 from fslm.learners.neural.dispatch import choose_backend, train, train_stacked
 from fslm.learners.neural.kernels import library
-from fslm.learners.neural.loop import Training, run_steps
+from fslm.learners.neural.loop import run_steps
+from fslm.learners.neural.schedule import Schedule
+from fslm.learners.neural.training import Training
 from fslm.learners.registry import learner
 
 # test_kernel_builds.py runs this file again on builds of its own.
@@ -56,15 +58,14 @@ class HashedDropout(nn.Module):
 class SharedMaskReference(ReferenceStepper):
     def __init__(self, training, network):
         super().__init__(training, network.double())
-        self.keys = torch.from_numpy(masks.step_keys(training.dropout_seed, training.steps))
         self.dropout = HashedDropout(training.learner.dropout)
         for module in list(network.modules()):
             if hasattr(module, "dropout") and isinstance(module.dropout, nn.Dropout):
                 module.dropout = self.dropout
 
-    def loss(self, batch, number):
-        self.dropout.key, self.dropout.site = self.keys[number : number + 1], 0
-        return super().loss(batch, number)
+    def loss(self, batch, key):
+        self.dropout.key, self.dropout.site = torch.tensor([key], dtype=torch.int32), 0
+        return super().loss(batch, key)
 
 
 def random_strings(seed, symbols, lengths, cut_at=40):
@@ -90,17 +91,18 @@ def stepper_for(backend, training, network):
 
 
 def first_gradient(backend, training):
-    network, batch = stirred(training), next(training.batches())
+    network, stretch = stirred(training), next(iter(Schedule([training])))
+    _, batch, _, key = next(stretch.of(0))
     if backend == "stacked":
         stack = Stack([training], [network], "cpu")
-        losses, gradient = stack.backward(*next(stack.schedule())[:3])
+        losses, gradient = stack.backward(*next(stack.planned(stretch))[:3])
         return losses.item(), [part.flatten() for part in stack.named(gradient).values()]
     if backend in KERNELS:
         stepper = stepper_for(backend, training, network)
-        loss, sizes = stepper.backward(batch, 1), [p.numel() for p in network.parameters()]
+        loss, sizes = stepper.backward(batch, key), [p.numel() for p in network.parameters()]
         return loss, torch.from_numpy(stepper.gradient[: sum(sizes)]).split(sizes)
     stepper = (UnpaddedStepper if backend == "torch" else SharedMaskReference)(training, network)
-    loss = stepper.loss(training.strings.take(batch), 1)
+    loss = stepper.loss(training.strings.take(batch), key)
     return loss.item(), [g.flatten() for g in torch.autograd.grad(loss, network.parameters())]
 
 
@@ -150,7 +152,7 @@ def short_training(kind, seed=0, symbols=5, count=27, **changes):
 
 def assert_trained_like_the_reference(training, network, losses):
     reference = training.start()
-    expected = run_steps(training, SharedMaskReference(training, reference))
+    [expected] = run_steps([training], SharedMaskReference(training, reference))
     np.testing.assert_allclose(losses, expected, rtol=1e-5)
     for ours, theirs in zip(network.parameters(), reference.parameters(), strict=True):
         torch.testing.assert_close(ours.double(), theirs, rtol=1e-4, atol=5e-6)
@@ -161,7 +163,7 @@ def assert_trained_like_the_reference(training, network, losses):
 def test_optimiser_steps_stay_together(backend, kind):
     training = short_training(kind)
     network = training.start()
-    losses = run_steps(training, stepper_for(backend, training, network))
+    [losses] = run_steps([training], stepper_for(backend, training, network))
     assert_trained_like_the_reference(training, network, losses)
 
 
@@ -191,7 +193,7 @@ def test_stacks_fit_the_memory_and_share_an_architecture():
 
 
 def test_masks_drop_the_stated_share_independently():
-    steps = torch.from_numpy(masks.step_keys(7, 15))
+    steps = torch.from_numpy(masks.step_keys(7, np.arange(16)))
     keys = masks.token_keys(steps[:, None, None], torch.arange(32)[:, None], torch.arange(32))
     drawn = torch.stack([masks.dropout(torch.ones(16, 32, 32, 64), keys, s, 0.1) for s in range(4)])
     centred = (drawn == 0).double() - 0.1
@@ -210,7 +212,7 @@ def test_bad_arguments_never_reach_c(backend):
     for batch in ([27], [-1], [], [[0]]):
         with pytest.raises(FslmError, match="batch"):
             stepper.backward(np.array(batch), 1)
-    training.strings.targets[3] = 6
+    training.strings.targets.base[3] = 6
     with pytest.raises(FslmError, match="outside the network's vocabulary"):
         stepper_for(backend, training, training.start())
 
@@ -228,14 +230,14 @@ def test_a_blow_up_in_the_last_step_is_divergence_too():
 
 
 def test_a_stack_that_does_not_fit_is_halved_and_a_model_that_never_fits_fails_alone(monkeypatch):
-    trainings, run = [short_training("lstm", seed) for seed in range(4)], Stack.run
+    trainings, run = [short_training("lstm", seed) for seed in range(4)], Stack.take
 
-    def small_device(stack):
+    def small_device(stack, stretch):
         if len(stack.trainings) > 2 or any(training.seed == 1 for training in stack.trainings):
             raise torch.OutOfMemoryError
-        return run(stack)
+        return run(stack, stretch)
 
-    monkeypatch.setattr(Stack, "run", small_device)
+    monkeypatch.setattr(Stack, "take", small_device)
     outcomes = dict(train_stacked(trainings, "cpu"))
     assert [isinstance(outcomes[index], FslmError) for index in range(4)] == [0, 1, 0, 0]
 

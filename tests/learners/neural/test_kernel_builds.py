@@ -11,7 +11,7 @@ import pytest
 from fslm.learners.neural.kernels import library
 from tests.support import ROOT
 
-SOURCE = ROOT / "fslm/learners/neural/kernels/kernels.c"
+SOURCES = sorted((ROOT / "fslm").rglob("*.c"))
 needs_gcc = pytest.mark.skipif(
     not shutil.which("gcc") or sys.platform != "linux", reason="needs gcc on Linux"
 )
@@ -35,7 +35,7 @@ def test_kernel_tests_pass_under_the_sanitizers(tmp_path):
     for lanes, build in zip((4, 8, 16), builds, strict=True):
         flags = ["-O1", "-march=native", f"-DLANES={lanes}", "-Wall", "-Werror", "-Wno-psabi"]
         checks = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-        command = ["gcc", *flags, *checks, "-shared", "-fPIC", SOURCE, "-o", build, "-lm"]
+        command = ["gcc", *flags, *checks, "-shared", "-fPIC", *SOURCES, "-o", build, "-lm"]
         subprocess.run(command, check=True)
     environment = {
         **os.environ,
@@ -71,7 +71,7 @@ def test_an_older_processor_gets_a_build_that_it_can_run(processor, widest):
 import ctypes
 from fslm.learners.neural.kernels.library import Shape, runnable
 chosen = runnable()[-1]
-chosen.measure(Shape(3, 2, 1, 16, 16, longest=4))
+chosen.measure(chosen.network("lstm"), Shape(3, 2, 1, 16, 16, longest=4))
 chosen.raw.fslm_peak_operations(ctypes.c_int64(10), (ctypes.c_float * 2)())
 print(chosen.name)
 """

@@ -1,1 +1,1 @@
-"""Ways to train a network. All run the same experiment."""
+"""Ways to take the loop's steps. None of them knows any one architecture."""

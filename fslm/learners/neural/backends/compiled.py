@@ -1,34 +1,28 @@
 """Training through the C kernels: forward, backward and optimiser, on real tokens only."""
 
 import ctypes
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 
 from fslm.core.errors import FslmError
-from fslm.learners.neural.architectures.lstm.settings import LSTM
-from fslm.learners.neural.architectures.transformer.settings import Transformer
-from fslm.learners.neural.backends import masks
+from fslm.learners.neural import masks
 from fslm.learners.neural.kernels.library import Batch, Library, Shape
-from fslm.learners.neural.loop import Training
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.loop import SingleStepper
+from fslm.learners.neural.schedule import Step
+from fslm.learners.neural.training import Training
+
+if TYPE_CHECKING:
+    from fslm.learners.neural.settings import Kernel
 
 _MULTIPLE = 16  # the widest vector, in floats
 
 
-def why_not_covered(learner: NeuralLearner) -> str | None:
-    """What the kernels lack for these settings; None if they cover them."""
-    if isinstance(learner, LSTM):
-        sizes = {"width": learner.width, "embedding_size": learner.embedding_size}
-    elif isinstance(learner, Transformer):
-        sizes = {
-            "width / heads": learner.width // learner.heads,
-            "feed_forward": learner.feed_forward,
-        }
-    else:
-        return f"there are no kernels for kind {learner.kind}"
-    for name, size in sizes.items():
+def why_not_covered(kernel: "Kernel") -> str | None:
+    """What the kernels lack for these sizes; None if they cover them."""
+    for name, size in kernel.in_vectors.items():
         if size % _MULTIPLE:
             return f"the kernels need {name} to be a multiple of {_MULTIPLE}"
     return None
@@ -39,35 +33,29 @@ def _aligned_zeros(count: int) -> np.ndarray:
     return spare[-spare.ctypes.data % 64 // 4 :][:count]
 
 
-def _shape(training: Training) -> Shape:
-    learner, counts = training.learner, training.strings.token_counts
-    if reason := why_not_covered(learner):
+def _shape(training: Training, kernel: "Kernel") -> Shape:
+    if reason := why_not_covered(kernel):
         raise FslmError(reason)
-    assert isinstance(learner, LSTM | Transformer)
     shape = Shape(
         vocabulary=training.vocabulary,
-        hidden_size=learner.hidden_size,
-        layers=learner.layers,
-        width=learner.width,
-        longest=int(counts.max()),
-        threshold=masks.threshold(learner.dropout),
-        keep_scale=1 / (1 - learner.dropout),
+        hidden_size=training.learner.hidden_size,
+        longest=int(training.strings.token_counts.max()),
+        threshold=masks.threshold(kernel.dropout),
+        keep_scale=1 / (1 - kernel.dropout),
+        **kernel.shape,
     )
-    if isinstance(learner, Transformer):
-        if shape.longest > learner.context:
-            raise FslmError(f"a string of {shape.longest} tokens exceeds the context")
-        shape.heads, shape.context = learner.heads, learner.context
-        shape.feed_forward = learner.feed_forward
-    else:
-        shape.embedding_size = learner.embedding_size
+    if 0 < shape.context < shape.longest:
+        raise FslmError(f"a string of {shape.longest} tokens exceeds the context")
     return shape
 
 
-class CompiledStepper:
+class CompiledStepper(SingleStepper):
     """C trusts its arguments, so every index and size is checked here."""
 
     def __init__(self, training: Training, network: nn.Module, library: Library) -> None:
-        self.library, self.learner, self.shape = library, training.learner, _shape(training)
+        kernel = training.learner.kernel()
+        self.library, self.learner, self.shape = library, training.learner, _shape(training, kernel)
+        self.network = library.network(kernel.name)
         strings = training.strings
         # Private copies: what was checked cannot change afterwards.
         self.inputs, self.targets = (
@@ -84,10 +72,9 @@ class CompiledStepper:
         )
         if not (spans_fit and counts.min() >= 0 and counts.max() == self.shape.longest):
             raise FslmError("the strings' offsets do not match their tokens")
-        self.keys = masks.step_keys(training.dropout_seed, training.steps).view(np.uint32)
 
         parameters = list(network.parameters())
-        arena_size, count = library.measure(self.shape)
+        arena_size, count = library.measure(self.network, self.shape)
         if count != sum(parameter.numel() for parameter in parameters):
             raise FslmError("the network's shapes do not match its settings")
         whole_vectors = -(-count // _MULTIPLE) * _MULTIPLE
@@ -100,7 +87,7 @@ class CompiledStepper:
         flat.copy_(nn.utils.parameters_to_vector(parameters).detach())
         nn.utils.vector_to_parameters(flat, parameters)
 
-    def backward(self, batch: np.ndarray, number: int) -> float:
+    def backward(self, batch: np.ndarray, key: int) -> float:
         """Add the batch's gradient to `self.gradient`, and give its loss."""
         batch = np.ascontiguousarray(batch, np.int64)
         if batch.ndim != 1 or not len(batch) or batch.min() < 0:
@@ -108,8 +95,9 @@ class CompiledStepper:
         if batch.max() >= len(self.offsets) - 1:
             raise FslmError("a batch names a string that does not exist")
         arrays = (self.inputs, self.targets, self.offsets, batch)
-        described = Batch(*(array.ctypes.data for array in arrays), len(batch), self.keys[number])
+        described = Batch(*(array.ctypes.data for array in arrays), len(batch), key)
         return self.library.gradient(
+            self.network,
             ctypes.byref(self.shape),
             ctypes.byref(described),
             self.weights.ctypes.data,
@@ -117,16 +105,16 @@ class CompiledStepper:
             self.arena.ctypes.data,
         )
 
-    def step(self, batch: np.ndarray, number: int) -> float:
-        loss, settings = self.backward(batch, number), self.learner
+    def step(self, step: Step) -> float:
+        loss, settings = self.backward(step.batch, step.key), self.learner
         self.library.adam(
             len(self.weights),
             *(array.ctypes.data for array in (self.weights, self.gradient, self.mean, self.square)),
-            settings.learning_rate,
+            step.rate,
             settings.beta1,
             settings.beta2,
             settings.epsilon,
             settings.weight_decay,
-            number,
+            step.number,
         )
         return loss

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fslm.learners.neural.backends import masks
+from fslm.learners.neural import masks
 
 EMPTY = -100  # cross_entropy's default ignore_index
 

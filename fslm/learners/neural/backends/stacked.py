@@ -9,39 +9,30 @@ import torch
 from torch import Tensor, nn
 
 from fslm.core.strings import offsets_of
-from fslm.learners.neural.architectures.lstm.settings import LSTM
-from fslm.learners.neural.architectures.transformer.settings import Transformer
-from fslm.learners.neural.backends import masks, stacked_networks
 from fslm.learners.neural.backends.graphs import Replayer
 from fslm.learners.neural.backends.packing import first_fit, lay_out
-from fslm.learners.neural.loop import Training
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.loop import Stepper
+from fslm.learners.neural.schedule import Stretch
+from fslm.learners.neural.training import Training
 
-_OPTIMISER = ("learning_rate", "beta1", "beta2", "epsilon", "weight_decay")
+_OPTIMISER = ("beta1", "beta2", "epsilon", "weight_decay")
 # Models in one stack may differ in these, and in their alphabets and data.
-_OWN_SETTINGS = {*_OPTIMISER, "hidden_size", "seed", "epochs"}
-_PLANNED_STEPS = 128
+_OWN_SETTINGS = {*_OPTIMISER, "learning_rate", "hidden_size", "seed", "epochs"}
 _MOST_MODELS = 1024
-
-
-def can_stack(learner: NeuralLearner) -> bool:
-    return isinstance(learner, LSTM | Transformer)
 
 
 def _corner(shape: Sequence[int]) -> tuple[slice, ...]:
     return tuple(slice(size) for size in shape)
 
 
-class Stack:
+class Stack(Stepper):
     """Smaller alphabets and D are padded with zeros, whose gradients are zero too."""
 
     def __init__(
         self, trainings: Sequence[Training], networks: Sequence[nn.Module], device: str
     ) -> None:
-        settings = trainings[0].learner
-        assert isinstance(settings, LSTM | Transformer)
-        self.settings, self.trainings, self.networks = settings, trainings, networks
-        self.device = device
+        self.trainings, self.networks, self.device = trainings, networks, device
+        self.architecture = trainings[0].learner.stacked()
         self.width = max(int(training.strings.token_counts.max()) for training in trainings)
 
         own = [dict(network.named_parameters()) for network in networks]
@@ -72,37 +63,29 @@ class Stack:
             for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
 
-    def schedule(self) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
+    def planned(self, stretch: Stretch) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
         """For each step: the rows it needs, its plan, its dropout keys and its AdamW factors."""
-        steps = max(training.steps for training in self.trainings)
-        batches = [training.batches() for training in self.trainings]
-        keys = np.stack([masks.step_keys(t.dropout_seed, steps) for t in self.trainings], axis=1)
-        size = min(self.settings.batch_size, max(len(t.strings) for t in self.trainings))
-        for first in range(1, steps + 1, _PLANNED_STEPS):
-            numbers = np.arange(first, min(first + _PLANNED_STEPS, steps + 1))
-            plans = np.zeros((len(numbers), len(batches), 3, size), np.int64)
-            for model, training in enumerate(self.trainings):
-                chosen = np.full((len(numbers), size), -1)
-                for row, batch in zip(chosen, batches[model], strict=False):
-                    row[: len(batch)] = batch
-                plans[:, model, 1] = training.strings.token_counts[chosen] * (chosen >= 0)
-                plans[:, model, 2] = training.strings.token_offsets[chosen]
-            plans[:, :, 2] += self.token_offsets[:-1, None]
-            starts = first_fit(plans[:, :, 1].reshape(-1, size), self.width)
-            plans[:, :, 0] = starts.reshape(len(numbers), -1, size)
-            rows = -(-(plans[:, :, 0] + plans[:, :, 1]).max(axis=(1, 2)) // self.width)
-            arrays = (plans, keys[numbers], self._factors(numbers))
-            on_device = (torch.from_numpy(array).to(self.device) for array in arrays)
-            yield from zip(rows.clip(min=1).tolist(), *on_device, strict=True)
+        steps, models, size = stretch.batches.shape
+        plans = np.zeros((steps, models, 3, size), np.int64)
+        for model, training in enumerate(self.trainings):
+            chosen = stretch.batches[:, model]
+            plans[:, model, 1] = training.strings.token_counts[chosen] * (chosen >= 0)
+            plans[:, model, 2] = training.strings.token_offsets[chosen]
+        plans[:, :, 2] += self.token_offsets[:-1, None]
+        starts = first_fit(plans[:, :, 1].reshape(-1, size), self.width)
+        plans[:, :, 0] = starts.reshape(steps, models, size)
+        rows = -(-(plans[:, :, 0] + plans[:, :, 1]).max(axis=(1, 2)) // self.width)
+        arrays = (plans, stretch.keys, self._factors(stretch))
+        on_device = (torch.from_numpy(array).to(self.device) for array in arrays)
+        return zip(rows.clip(min=1).tolist(), *on_device, strict=True)
 
-    def _factors(self, numbers: np.ndarray) -> np.ndarray:
-        """[steps, 7, models, 1]. A model that has taken all its steps gets a rate of zero."""
-        rate, beta1, beta2, epsilon, decay = (
+    def _factors(self, stretch: Stretch) -> np.ndarray:
+        """[steps, 7, models, 1]."""
+        beta1, beta2, epsilon, decay = (
             np.array([getattr(training.learner, name) for training in self.trainings])
             for name in _OPTIMISER
         )
-        step = numbers[:, None]
-        rate = rate * (step <= [training.steps for training in self.trainings])
+        step, rate = stretch.numbers[:, None], stretch.rates
         size, correction = rate / (1 - beta1**step), 1 / np.sqrt(1 - beta2**step)
         factors = (1 - rate * decay, size, correction, epsilon, 1 - beta1, beta2, 1 - beta2)
         with np.errstate(over="ignore"):
@@ -112,7 +95,7 @@ class Stack:
         """Each model's loss and flat gradient."""
         batch = lay_out(self.tokens, plan, keys, rows, self.width)
         weights = self.weights.detach().requires_grad_()
-        losses = stacked_networks.losses(self.settings, self.named(weights), batch, self.unused)
+        losses = self.architecture.losses(self.named(weights), batch, self.unused)
         return losses.detach(), torch.autograd.grad(losses.sum(), weights)[0]
 
     def step(self, rows: int, plan: Tensor, keys: Tensor, factors: Tensor) -> Tensor:
@@ -124,14 +107,14 @@ class Stack:
         self.weights.mul_(kept).addcdiv_(self.mean * size, scale, value=-1)
         return losses.clone()
 
-    def run(self) -> list[np.ndarray]:
-        """Train, put the weights back into the networks, and give each model's losses."""
-        curves = torch.stack([self.step(*planned) for planned in self.schedule()], dim=1).cpu()
+    def take(self, stretch: Stretch) -> np.ndarray:
+        return torch.stack([self.step(*planned) for planned in self.planned(stretch)]).cpu().numpy()
+
+    def put_back(self) -> None:
         trained = self.named(self.weights.cpu())
         for model, network in enumerate(self.networks):
             for name, parameter in network.named_parameters():
                 parameter.detach().copy_(trained[name][model][_corner(parameter.shape)])
-        return [c[: t.steps].numpy() for c, t in zip(curves, self.trainings, strict=True)]
 
 
 def _batch_tokens(training: Training) -> float:
@@ -144,21 +127,24 @@ def _batch_tokens(training: Training) -> float:
 def _bytes_per_model(members: Sequence[Training]) -> float:
     """For a stack whose last member has the largest batches."""
     settings = members[-1].learner
-    assert isinstance(settings, LSTM | Transformer)
     width = max(int(member.strings.token_counts.max()) for member in members)
     vocabulary = max(member.vocabulary for member in members)
     places = 1.2 * _batch_tokens(members[-1]) + width
-    parameters = settings.parameters + 2 * vocabulary * (settings.width + settings.hidden_size)
-    activations = places * stacked_networks.floats_per_place(settings, vocabulary, width)
+    parameters, head = (
+        settings.count_parameters(vocabulary),
+        6 * vocabulary + 2 * settings.hidden_size,
+    )
+    activations = places * (settings.stacked().floats_per_place(width) + head)
     return 4 * (activations + 10 * parameters + 2 * len(members[-1].strings.targets))
 
 
 def plan_stacks(trainings: Sequence[Training], memory: float) -> list[list[int]]:
     """Indices that share an architecture, have batches of like size, and fit in `memory` bytes."""
-    by_architecture: dict[str, list[int]] = {}
+    by_architecture: dict[object, list[int]] = {}
     sizes = [_batch_tokens(training) for training in trainings]
     for index in np.argsort(sizes, kind="stable").tolist():
-        architecture = trainings[index].learner.model_dump_json(exclude=_OWN_SETTINGS)
+        learner = trainings[index].learner
+        architecture = (type(learner), learner.model_dump_json(exclude=_OWN_SETTINGS))
         by_architecture.setdefault(architecture, []).append(index)
     stacks: list[list[int]] = []
     for indices in by_architecture.values():
@@ -166,9 +152,8 @@ def plan_stacks(trainings: Sequence[Training], memory: float) -> list[list[int]]
         for index in indices[1:]:
             grown = [*stacks[-1], index]
             needed = len(grown) * _bytes_per_model([trainings[i] for i in grown])
-            # Every model computes as many rows as the largest; past this, a new stack is cheaper.
             wasted = sum(sizes[index] - sizes[i] for i in grown)
-            wasteful = isinstance(trainings[index].learner, Transformer) and wasted > 50_000
+            wasteful = wasted > trainings[index].learner.stacked().most_waste
             if needed > memory or wasteful or len(grown) > _MOST_MODELS:
                 stacks.append([index])
             else:

@@ -1,14 +1,9 @@
-// The entry points. setup.py compiles this file once for each instruction set, and
-// library.py loads it. Callers check every size and index (backends/compiled.py).
-#include "vector.h"
-#include "product.h"
+// The entry points. setup.py compiles this file and every architecture's kernel.c once for each
+// instruction set, and library.py loads them. backends/compiled.py checks every size and index.
 #include "model.h"
-#include "../architectures/lstm/kernel.c"
-#include "../architectures/transformer/attention.h"
-#include "../architectures/transformer/kernel.c"
 
 // Raise this, here and in library.py, when a structure or a signature changes.
-#define INTERFACE 1
+#define INTERFACE 2
 
 int fslm_interface(void) { return INTERFACE; }
 
@@ -30,24 +25,21 @@ int fslm_processor_level(void) {
 #define RESTORE_DENORMALS
 #endif
 
-static double network_gradient(Memory *memory, const Shape *shape, const Batch *batch, float scale) {
-    return (shape->heads ? transformer_gradient : lstm_gradient)(memory, shape, batch, scale);
-}
-
 // The floats of working memory, then the number of parameters.
-void fslm_measure(const Shape *shape, int64_t *sizes) {
+void fslm_measure(Network *network, const Shape *shape, int64_t *sizes) {
     Memory memory = {0};
-    network_gradient(&memory, shape, 0, 0);
+    network(&memory, shape, 0, 0);
     sizes[0] = memory.used, sizes[1] = memory.parameters;
 }
 
 // The mean loss over the batch's tokens. `gradient` must be zero, as fslm_adam leaves it.
-double fslm_gradient(const Shape *shape, const Batch *batch, float *weights, float *gradient, float *arena) {
+double fslm_gradient(Network *network, const Shape *shape, const Batch *batch, float *weights, float *gradient,
+                     float *arena) {
     FLUSH_DENORMALS;
     Memory memory = {arena, weights, gradient, 0, 0};
     double tokens = 0;
     EACH(i, batch->count) tokens += length_of(batch, i);
-    double loss = network_gradient(&memory, shape, batch, 1 / tokens) / tokens;
+    double loss = network(&memory, shape, batch, 1 / tokens) / tokens;
     ASAN_UNPOISON_MEMORY_REGION(arena, 4 * memory.used);
     RESTORE_DENORMALS;
     return loss;

@@ -8,11 +8,11 @@ from pathlib import Path
 # Narrowest first; a build's place is the level that the processor must reach.
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 # Equal to INTERFACE in kernels.c, so that a build left from older source is never called.
-_INTERFACE = 1
+_INTERFACE = 2
 
 
 class Shape(ctypes.Structure):
-    """`Shape` in model.h. No heads means an LSTM."""
+    """`Shape` in model.h."""
 
     _fields_ = [
         *((name, c_int) for name in ("vocabulary", "hidden_size", "layers", "width")),
@@ -40,15 +40,19 @@ class Library:
         if self.raw.fslm_interface() != _INTERFACE:
             raise OSError(f"{path} was built from another version")
         self.gradient = self.raw.fslm_gradient
-        self.gradient.argtypes, self.gradient.restype = [c_void_p] * 5, c_double
+        self.gradient.argtypes, self.gradient.restype = [c_void_p] * 6, c_double
         self.adam = self.raw.fslm_adam
         self.adam.argtypes = [c_int64, *[c_void_p] * 4, *[c_double] * 5, c_int64]
         self.adam.restype = self.raw.fslm_measure.restype = None
 
-    def measure(self, shape: Shape) -> tuple[int, int]:
+    def network(self, name: str) -> c_void_p:
+        """The function that an architecture's kernel.c exports."""
+        return ctypes.cast(self.raw[f"fslm_network_{name}"], c_void_p)
+
+    def measure(self, network: c_void_p, shape: Shape) -> tuple[int, int]:
         """The floats of working memory, and the number of parameters."""
         sizes = (c_int64 * 2)()
-        self.raw.fslm_measure(ctypes.byref(shape), sizes)
+        self.raw.fslm_measure(network, ctypes.byref(shape), sizes)
         return sizes[0], sizes[1]
 
 

@@ -1,4 +1,6 @@
-// What both networks share: their memory, linear layers, dropout, and the head with its loss.
+// What all networks share: their memory, linear layers, dropout, and the head with its loss.
+#include "vector.h"
+#include "product.h"
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #define GUARD 64
@@ -43,6 +45,10 @@ typedef struct {
     float *arena, *weights, *gradient;
     int64_t used, parameters;
 } Memory;
+
+// What an architecture's kernel.c exports, as fslm_network_NAME. It gives the batch's summed loss,
+// and adds the gradient of `scale` times that. With no batch, it only takes its memory.
+typedef double Network(Memory *memory, const Shape *shape, const Batch *batch, float scale);
 
 typedef struct { Matrix value, gradient; } Parameter;
 

@@ -1,5 +1,6 @@
-// The LSTM of networks/lstm.py. Its rows are the nodes of the group's prefix tree, by depth:
+// The LSTM of network.py. Its rows are the nodes of the group's prefix tree, by depth:
 // without dropout, strings that begin alike share their work.
+#include "../../kernels/model.h"
 
 #define LSTM_GROUP 1024
 
@@ -166,7 +167,7 @@ static double lstm_group(Lstm *m, const Shape *s, Tree tree, float scale) {
     return loss;
 }
 
-static double lstm_gradient(Memory *memory, const Shape *s, const Batch *batch, float scale) {
+double fslm_network_lstm(Memory *memory, const Shape *s, const Batch *batch, float scale) {
     Lstm m;
     lstm_lay_out(&m, memory, s);
     if (!batch) return 0;

@@ -1,14 +1,18 @@
 """The LSTM learner. The defaults are the paper's."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fslm.core import limits
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.core.strings import Strings
+from fslm.learners.neural.settings import Backend, Kernel, NeuralLearner
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
+
+    from fslm.learners.neural.architectures.lstm.stacked import StackedLSTM
 
 
 class LSTM(NeuralLearner):
@@ -17,6 +21,10 @@ class LSTM(NeuralLearner):
     width: int = Field(64, ge=1, le=8192)
     embedding_size: int = Field(64, ge=1, le=8192)
     dropout: float = Field(0.0, ge=0, lt=1)
+
+    fast_paths: ClassVar[Mapping[Backend, Collection[str]]] = dict.fromkeys(
+        ("compiled", "torch", "stacked"), ("layers", "width", "embedding_size", "dropout")
+    )
 
     @property
     def parameters(self) -> int:
@@ -27,10 +35,32 @@ class LSTM(NeuralLearner):
         limits.check("the number of parameters", self.parameters, limits.PARAMETERS)
         return self
 
+    def count_parameters(self, vocabulary: int) -> int:
+        biases, embedding = 8 * self.width * self.layers, vocabulary * self.embedding_size
+        return self.parameters + biases + embedding + self._head_parameters(self.width, vocabulary)
+
+    @property
+    def state_size(self) -> int:
+        return self.width
+
     def network(self, vocabulary: int) -> "nn.Module":
         from fslm.learners.neural.architectures.lstm.network import LSTMNetwork
 
         return LSTMNetwork(self, vocabulary)
+
+    def kernel(self) -> Kernel:
+        sizes = {"width": self.width, "embedding_size": self.embedding_size}
+        return Kernel("lstm", {"layers": self.layers, **sizes}, self.dropout, in_vectors=sizes)
+
+    def stacked(self) -> "StackedLSTM":
+        from fslm.learners.neural.architectures.lstm.stacked import StackedLSTM
+
+        return StackedLSTM(self)
+
+    def unpadded_loss(self, network: "nn.Module", batch: Strings, key: "Tensor") -> "Tensor":
+        from fslm.learners.neural.architectures.lstm.unpadded import shrinking_loss
+
+        return shrinking_loss(network, batch, key)
 
     def seconds(self, strings: int, tokens: float) -> float:
         return self._training_seconds(self.parameters, strings, tokens)

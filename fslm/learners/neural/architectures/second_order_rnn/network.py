@@ -1,13 +1,14 @@
 """A second-order RNN as a language model, and its start from the spectral solution."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fslm.core.strings import Strings
-from fslm.learners.neural.architectures.second_order_rnn.settings import SecondOrderRNNLearner
 from fslm.learners.neural.head import Head
-from fslm.learners.neural.model import padded
+from fslm.learners.neural.model import Stateful, padded
 from fslm.learners.spectral.fitting import fit
 from fslm.learners.spectral.recurrence import Batch, Weights
 from fslm.learners.spectral.refinement import whitened
@@ -15,13 +16,16 @@ from fslm.learners.spectral.settings import Spectral
 from fslm.learners.spectral.validation import parts
 from fslm.sequences.second_order import unroll
 
+if TYPE_CHECKING:
+    from fslm.learners.neural.architectures.second_order_rnn.settings import SecondOrderRNNLearner
+
 _HEAD_TOKENS, _HEAD_STEPS = 20_000, 200
 
 
-class SecondOrderNetwork(nn.Module):
+class SecondOrderNetwork(Stateful):
     """Each state is scaled to unit length, as a product of matrices would vanish or overflow."""
 
-    def __init__(self, settings: SecondOrderRNNLearner, vocabulary: int) -> None:
+    def __init__(self, settings: "SecondOrderRNNLearner", vocabulary: int) -> None:
         super().__init__()
         size, self.squash = settings.states, settings.activation == "tanh"
         # State 0 starts as a constant, and the others as a code of the last symbol, so that
@@ -43,6 +47,14 @@ class SecondOrderNetwork(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.head(self.features(tokens))  # [batch, time, vocabulary]
+
+    def advance(self, tokens: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        before = state[0] if state else self.initial
+        after = unroll(before, self.transitions, tokens[:, None], self._activate)[:, 1]
+        return self.head(after * len(self.initial) ** 0.5), [after]
+
+    def floats_per_string(self, length: int) -> int:
+        return 2 * len(self.initial) ** 2
 
     def start_from_spectral(self, strings: Strings, seed: int) -> None:
         """Take the spectral transitions, and fit the head to the spectral model's predictions."""

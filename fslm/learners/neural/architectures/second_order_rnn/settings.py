@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from fslm.core import limits
 from fslm.core.strings import Strings
 from fslm.learners.neural.settings import NeuralLearner
 from fslm.learners.spectral.settings import Spectral
@@ -19,10 +18,22 @@ class SecondOrderRNNLearner(NeuralLearner):
     activation: Literal["linear", "tanh"] = "linear"
     init: Literal["random", "spectral"] = "random"
 
+    def count_parameters(self, vocabulary: int) -> int:
+        own = self.states + self.states**2 * vocabulary
+        return own + self._head_parameters(self.states, vocabulary)
+
+    def check_size(self, symbols: int) -> None:
+        super().check_size(symbols)
+        if self.init == "spectral":
+            Spectral().check_size(symbols)
+
+    @property
+    def state_size(self) -> int:
+        return self.states
+
     def network(self, vocabulary: int) -> "SecondOrderNetwork":
         from fslm.learners.neural.architectures.second_order_rnn.network import SecondOrderNetwork
 
-        limits.check("the number of parameters", self.states**2 * vocabulary, limits.PARAMETERS)
         return SecondOrderNetwork(self, vocabulary)
 
     def start(self, strings: Strings, seed: int) -> "SecondOrderNetwork":

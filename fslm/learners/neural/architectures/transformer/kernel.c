@@ -1,4 +1,6 @@
-// The GPT-2 of networks/transformer.py. Its rows are the group's tokens, string after string.
+// The GPT-2 of network.py. Its rows are the group's tokens, string after string.
+#include "../../kernels/model.h"
+#include "attention.h"
 
 #define TRANSFORMER_GROUP 256
 
@@ -199,7 +201,7 @@ static double transformer_group(const Transformer *m, const Shape *s, Group g, f
     return loss;
 }
 
-static double transformer_gradient(Memory *memory, const Shape *s, const Batch *batch, float scale) {
+double fslm_network_transformer(Memory *memory, const Shape *s, const Batch *batch, float scale) {
     Transformer m;
     transformer_lay_out(&m, memory, s);
     if (!batch) return 0;

@@ -1,17 +1,21 @@
 """The GPT-2 learner. The defaults are the paper's."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.settings import Backend, Kernel, NeuralLearner
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from fslm.learners.neural.architectures.transformer.stacked import StackedTransformer
+
 _LONGEST_CONTEXT = 4096
+_SHAPE = ("layers", "heads", "width", "feed_forward", "context")
 
 
 class Transformer(NeuralLearner):
@@ -26,6 +30,10 @@ class Transformer(NeuralLearner):
     context: int = Field(128, ge=1, le=_LONGEST_CONTEXT)
     dropout: float = Field(0.1, ge=0, lt=1)
 
+    fast_paths: ClassVar[Mapping[Backend, Collection[str]]] = dict.fromkeys(
+        ("compiled", "torch", "stacked"), (*_SHAPE, "dropout")
+    )
+
     @property
     def parameters(self) -> int:
         return self.layers * self.width * (4 * self.width + 2 * self.feed_forward)
@@ -36,6 +44,15 @@ class Transformer(NeuralLearner):
             raise FslmError(f"width {self.width} is not a multiple of heads {self.heads}")
         limits.check("the number of parameters", self.parameters, limits.PARAMETERS)
         return self
+
+    def count_parameters(self, vocabulary: int) -> int:
+        biases = self.layers * (9 * self.width + self.feed_forward) + 2 * self.width
+        embeddings = (vocabulary + self.context) * self.width
+        return self.parameters + biases + embeddings + self._head_parameters(self.width, vocabulary)
+
+    @property
+    def state_size(self) -> int:
+        return self.width - 1  # the last norm takes the mean out
 
     def for_length(self, max_length: int) -> "Transformer":
         if max_length <= self.context:
@@ -51,6 +68,16 @@ class Transformer(NeuralLearner):
         from fslm.learners.neural.architectures.transformer.network import TransformerNetwork
 
         return TransformerNetwork(self, vocabulary)
+
+    def kernel(self) -> Kernel:
+        shape = {name: getattr(self, name) for name in _SHAPE}
+        sizes = {"width / heads": self.width // self.heads, "feed_forward": self.feed_forward}
+        return Kernel("transformer", shape, self.dropout, in_vectors=sizes)
+
+    def stacked(self) -> "StackedTransformer":
+        from fslm.learners.neural.architectures.transformer.stacked import StackedTransformer
+
+        return StackedTransformer(self)
 
     def seconds(self, strings: int, tokens: float) -> float:
         return self._training_seconds(self.parameters, strings, tokens)

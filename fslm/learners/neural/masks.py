@@ -26,10 +26,10 @@ def derive(key: _Keys, index: _Keys) -> _Keys:
     return _mix(key + index * _ODD)
 
 
-def step_keys(seed: int, steps: int) -> np.ndarray:
-    """The key of each step, by its number from 1."""
+def step_keys(seed: int, numbers: np.ndarray) -> np.ndarray:
+    """The key of each of these steps."""
     key = _mix(np.array([seed], np.uint32).view(np.int32))
-    return derive(key, np.arange(steps + 1, dtype=np.int32))
+    return derive(key, numbers.astype(np.int32))
 
 
 def token_keys(step_key: Tensor, string: Tensor, position: Tensor) -> Tensor:

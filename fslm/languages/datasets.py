@@ -1,11 +1,31 @@
-"""Training and test sets from an automaton."""
+"""Training and test sets of a language."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
+from fslm.core import limits
+from fslm.core.errors import FslmError
+from fslm.core.settings import Settings
 from fslm.core.strings import Strings
+
+
+class Data(Settings):
+    strings: int = Field(20_000, ge=2, le=limits.STRINGS)
+    test_strings: int = Field(2_000, ge=1)
+    max_length: int = Field(128, ge=1, le=100_000)
+    split: Literal["independent", "disjoint"] = "independent"
+
+    @model_validator(mode="after")
+    def _leave_strings_to_train_on(self) -> Self:
+        if self.test_strings >= self.strings:
+            raise FslmError(
+                f"test_strings ({self.test_strings}) must be less than strings "
+                f"({self.strings}), which counts train and test together"
+            )
+        return self
 
 
 class Dataset(NamedTuple):

@@ -1,0 +1,38 @@
+"""A few strings with a model's scores, which it must give again whenever it is loaded."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fslm.core.errors import FslmError
+from fslm.core.strings import Strings, offsets_of, spans
+from fslm.learners.base import LearnedModel
+
+_STRINGS, _LONGEST = 16, 256
+_LEAST = -1e4  # JSON has no infinity
+
+
+def _scores(model: LearnedModel, strings: Strings) -> np.ndarray:
+    return np.maximum(model._target_log_probs(strings), _LEAST)
+
+
+def take_probe(model: LearnedModel, strings: Strings) -> dict[str, Any]:
+    """Of strings spread over `strings`, and the longest."""
+    spread = np.arange(len(strings))[:: -(-len(strings) // _STRINGS)]
+    chosen = np.append(spread, strings.lengths.argmax())
+    lengths = np.minimum(strings.lengths[chosen], _LONGEST)
+    arrays = {
+        "symbols": strings.symbols[spans(strings.offsets[chosen], lengths)],
+        "offsets": offsets_of(lengths),
+        "cut": strings.cut[chosen] | (lengths < strings.lengths[chosen]),
+    }
+    scores = _scores(model, Strings(model.alphabet, **arrays)).round(6)
+    return {name: array.tolist() for name, array in {**arrays, "scores": scores}.items()}
+
+
+def check_probe(model: LearnedModel, probe: Mapping[str, Any], advice: str) -> None:
+    strings = Strings(model.alphabet, probe["symbols"], probe["offsets"], probe["cut"])
+    # Loose enough for another processor's rounding.
+    if not np.allclose(_scores(model, strings), probe["scores"], rtol=2e-4, atol=2e-4):
+        raise FslmError(f"it scores differently after saving and loading; {advice}")

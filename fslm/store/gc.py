@@ -1,0 +1,32 @@
+"""The stored files that nothing uses."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fslm.core.atomic import abandoned_writes
+from fslm.core.errors import FslmError
+from fslm.formats.seal import NewerFormatError
+from fslm.store.files import Store, decode_record
+from fslm.store.keys import STAGES
+
+# A write takes seconds, so a temporary file this old has lost its writer.
+_ABANDONED_SECONDS = 3_600
+
+
+def unused(store: Store, keys_in_use: Callable[[], set[str]]) -> list[Path]:
+    # The store is listed first: what a run that starts meanwhile makes is then not in the list.
+    listed = {stage: store.keys(stage) for stage in STAGES}
+    used, paths = keys_in_use(), []
+    for stage, keys in listed.items():
+        paths += [store.path(stage, key) for key in sorted(keys - used)]
+        paths += abandoned_writes(store.folder(stage), _ABANDONED_SECONDS)
+    return [path for path in paths if not _is_newer(path)]
+
+
+def _is_newer(path: Path) -> bool:
+    """A later fslm's files belong to studies that this one cannot plan."""
+    try:
+        decode_record(path.read_bytes(), path.suffix)
+    except FslmError as error:
+        return isinstance(error, NewerFormatError)
+    return False

@@ -1,0 +1,52 @@
+"""A task's parents, opened as they are asked for."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from fslm.core.errors import FslmError
+from fslm.formats import checkpoint, hdf5
+from fslm.languages.base import Language
+from fslm.languages.datasets import Dataset
+from fslm.learners.base import LearnedModel
+from fslm.learners.plugins.source import Source
+from fslm.store.files import Stored
+from fslm.store.keys import seed_of
+from fslm.study.sources import FAMILIES
+from fslm.study.tasks import Task
+
+
+def language_of(stored: Stored) -> Language:
+    kind = FAMILIES[stored.record["recipe"]["family"]].language
+    return kind.restored(hdf5.decode_arrays(stored.content))
+
+
+class Inputs:
+    def __init__(self, task: Task, parents: Mapping[str, Stored]) -> None:
+        self.task, self.parents = task, parents
+
+    @cached_property
+    def language(self) -> Language:
+        return language_of(self.parents["automaton"])
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return hdf5.decode_dataset(self.parents["dataset"].content)
+
+    @cached_property
+    def code(self) -> Source | None:
+        if self.task.code is None:
+            return None
+        source, trained = Source.read(self.task.code), self.parents.get("train")
+        planned = trained.record["recipe"] if trained else self.task.values
+        if source.imports and "imports_sha256" not in planned:
+            raise FslmError(f"{self.task.code} imports files that it was not planned with")
+        return source
+
+    @cached_property
+    def model(self) -> LearnedModel:
+        return checkpoint.decode(self.parents["train"].content, self.code)
+
+    def seed_for(self, purpose: str) -> int:
+        """The same for every learner and data size, so that they are scored on the same strings."""
+        recipe = self.task.values
+        return seed_of(purpose, self.task.parents["automaton"], recipe["seed"], recipe["replicate"])

@@ -1,0 +1,66 @@
+"""What every measure provides."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from fslm.core.settings import Settings
+from fslm.languages.base import Size
+from fslm.learners.base import Learner
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fslm.report.panels import Picture
+    from fslm.study.inputs import Inputs
+
+
+class Draw(NamedTuple):
+    """What decides a model's strings, beside its language and their number."""
+
+    seed: int
+    replicate: int
+    max_length: int
+
+
+class Measure(Settings):
+    """Its settings are keys under `evaluation`, and enter its own files' keys alone.
+
+    Planning loads it, so it imports scipy, pandas and matplotlib only inside its methods.
+    """
+
+    stage: ClassVar[str] = "measure"
+    # The stages that its files are made from. Models with equal recipes and parents share a file.
+    parents: ClassVar[tuple[str, ...]] = ("automaton", "dataset", "train")
+    # What it adds to results.csv, and what else its figures need in a row.
+    columns: ClassVar[tuple[str, ...]]
+    unlisted: ClassVar[tuple[str, ...]] = ()
+
+    def applies(self, language: Size, learner: Learner) -> bool:
+        return True
+
+    def particulars(self, learner: Learner, draw: Draw) -> dict[str, Any]:
+        """What its recipe holds beside its settings."""
+        return draw._asdict()
+
+    def cost(self, seconds_per_string: float, length: float, test: int) -> tuple[float, float]:
+        """Guesses at its seconds and tokens, from training's cost, the mean length and test set."""
+        return 1, 0
+
+    @classmethod
+    @abstractmethod
+    def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:
+        """JSON values."""
+
+    @classmethod
+    def row(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A model's columns, from what `compute` gave. It is empty while the file is missing."""
+        return {name: values.get(name) for name in (*cls.columns, *cls.unlisted)}
+
+    @classmethod
+    def complete(cls, table: "pd.DataFrame") -> None:
+        """Fill in what one model's row takes from the others."""
+
+    @classmethod
+    def pictures(cls, table: "pd.DataFrame") -> Iterator["Picture"]:
+        return iter(())

@@ -1,0 +1,27 @@
+"""How to make one file of the store."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Task(NamedTuple):
+    stage: str
+    key: str
+    recipe: str  # canonical JSON
+    parents: Mapping[str, str]  # stage: key
+    subject: str  # the language, and
+    learner: str = ""  # the learner, for messages
+    seconds: float = 0  # a guess, on one core
+    tokens: float = 0  # a guess at the tokens that it holds in memory
+    trains_network: bool = False
+    source: Any = None  # how to find the user's data that it needs
+    code: str | None = None  # the plug-in that it runs
+
+    @property
+    def label(self) -> str:
+        return f"{self.learner} on {self.subject}" if self.learner else self.subject
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return json.loads(self.recipe)

@@ -1,0 +1,22 @@
+"""Every learner of the registry, small. A kind that is not named here runs at its defaults."""
+
+from pathlib import Path
+
+import fslm
+from fslm.learners.registry import learner_class
+
+PLUGINS = Path(__file__).with_name("example_plugins.py")
+SMALL = {
+    "lstm": {"width": 16, "embedding_size": 16},
+    "transformer": {"layers": 1, "width": 32, "heads": 1, "feed_forward": 16, "context": 16},
+    "second_order_rnn": {"states": 4},
+    "spectral": {"rank": 2, "steps": 60, "learning_rate": 0.02},
+    "module": {"path": PLUGINS, "class_name": "Recurrent"},
+    "custom": {"path": PLUGINS, "class_name": "Bigram"},
+}
+
+
+def small_learner(kind):
+    network = {"epochs": 1, "hidden_size": 3, "batch_size": 16}
+    shared = network if learner_class(kind).is_network else {}
+    return fslm.learner(kind, **shared, **SMALL.get(kind, {}))

@@ -1,0 +1,204 @@
+"""No setting can miss its key or its backend. These tests walk the registries."""
+
+import json
+from typing import ClassVar, Literal, get_args
+
+import numpy as np
+import pytest
+
+import fslm
+from fslm import FslmError
+from fslm.core.settings import Settings
+from fslm.languages.families.random_dpfsa import RandomDPFSA
+from fslm.languages.registry import GENERATED
+from fslm.learners.neural.architectures.lstm.settings import LSTM
+from fslm.learners.neural.architectures.transformer.settings import Transformer
+from fslm.learners.neural.dispatch import choose_backend, train
+from fslm.learners.neural.kernels import library
+from fslm.learners.neural.training import Training
+from fslm.learners.registry import KINDS, learner_class
+from fslm.store.keys import canonical, digest_of
+from fslm.study import config
+from fslm.study.config import Study
+from fslm.study.experiments import NAMES, Experiments
+from fslm.study.measures.registry import evaluation_settings
+from fslm.study.plan import Plan
+from tests.learners.kinds import small_learner
+from tests.studies import TINY, make_here
+from tests.support import ROOT
+
+SOURCE = fslm.random_pfsa(4, 3, seed=1)
+STRINGS = SOURCE.sample(300, 0, 10)
+# Where the usual change would be invalid, or would not show on so little data.
+OTHER = {
+    **{"basis": 3, "rank": 1, "floor": 0.1, "order": 6, "max_order": 1, "steps": 1},
+    **{"heads": 2, "validation_fraction": 0.5, "options": {"scale": 2}},
+}
+# What a plug-in's code does to its key is in learners/test_plugins.py.
+NOT_SETTINGS = {"kind", "family", "class_name", "source_sha256", "imports_sha256"}
+
+
+def other_value(settings, name):
+    value, wanted = getattr(settings, name), type(settings).model_fields[name].annotation
+    if name in OTHER:
+        return OTHER[name]
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, str):
+        return next(choice for choice in get_args(wanted) if choice != value)
+    if isinstance(value, list):
+        return [value[0] + 1]
+    return (2 * value or 1) if isinstance(value, int) else value / 2 or 0.3
+
+
+def changes(settings):
+    for name in sorted(type(settings).model_fields.keys() - NOT_SETTINGS):
+        yield name, settings.model_copy(update={name: other_value(settings, name)})
+
+
+def kinds_and_backends():
+    for kind in KINDS:
+        if not learner_class(kind).is_network:
+            yield kind, None
+            continue
+        for backend in ("reference", *learner_class(kind).own_fast_paths()):
+            if backend != "compiled" or library.runnable():
+                yield kind, backend
+
+
+@pytest.mark.parametrize(("kind", "backend"), list(kinds_and_backends()))
+def test_every_setting_of_a_learner_changes_its_key_and_its_result(kind, backend):
+    def result(learner):
+        if backend:
+            model = train(Training(learner, STRINGS.take(np.arange(64)), 0), backend, "cpu")
+            assert model.facts["backend"] == backend
+        else:
+            model = learner.fit_knowing(SOURCE, STRINGS, 0)
+        return model.log_probs(STRINGS)
+
+    base = small_learner(kind)
+    assert base.kind == kind
+    first = result(base)
+    assert (result(base) == first).all()
+    for name, changed in changes(base):
+        assert changed.recipe() != base.recipe(), name
+        assert (result(changed) != first).any(), name
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_every_setting_of_a_family_changes_its_keys_and_its_languages(name):
+    def made(family):
+        recipes = [spec.recipe for spec in family.specs(0)]
+        return set(map(canonical, recipes)), {digest_of(family.build(r).arrays()) for r in recipes}
+
+    kind = GENERATED[name]
+    small = {"states": 3, "symbols": 3, "ranks": 2, "replicates": 1}
+    base = kind.parse({key: value for key, value in small.items() if key in kind.model_fields})
+    assert base.family == name
+    for setting, changed in changes(base):
+        assert all(a != b for a, b in zip(made(base), made(changed), strict=True)), setting
+
+
+def test_every_setting_of_the_data_and_the_measures_changes_keys_and_results(tmp_path):
+    def made(**sections):
+        values = {**TINY, "learners": {"ngram": None}, "results": str(tmp_path), **sections}
+        make_here(plan := Plan(Study(values)))
+        keys = [task.key for task in plan.cells[0].measures.values()]
+        files = (json.loads(next(tmp_path.rglob(f"{key}.json")).read_text()) for key in keys)
+        return keys, [file["provenance"]["content"] for file in files]
+
+    study, first = Study(TINY), made()
+    for section, base in [("data", study.data[0].settings), ("evaluation", study.evaluation)]:
+        for name, changed in changes(base):
+            again = made(**{section: changed.model_dump()})
+            assert all(a != b for a, b in zip(first, again, strict=True)), name
+
+
+class Windowed(Transformer):
+    window: int = 4
+
+
+class Declared(Windowed):
+    fast_paths: ClassVar = Transformer.fast_paths
+    neutral: ClassVar = {"window": 0}
+
+
+class Rewired(Transformer):
+    def network(self, vocabulary):
+        return super().network(vocabulary)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_fast_path_never_takes_a_network_that_it_does_not_know(device):
+    for learner in (Windowed(), Rewired(), Declared()):
+        assert choose_backend(learner, "auto", device)[0] == "reference"
+    for backend in ("compiled", "torch", "stacked"):
+        assert choose_backend(Windowed(), backend, device)[0] == "reference"
+        with pytest.raises(FslmError, match="does not know window"):
+            choose_backend(Declared(), backend, device)
+    assert choose_backend(Declared(window=0), "auto", device)[0] != "reference"
+
+
+def test_a_familys_new_setting_enters_its_key_and_cannot_be_dropped():
+    class Tempered(RandomDPFSA):
+        temperature: float = 1
+        neutral: ClassVar = {"temperature": 1}
+
+    plain, same, warm = (
+        next(f.specs(0)) for f in (RandomDPFSA(), Tempered(), Tempered(temperature=2))
+    )
+    assert plain.recipe == same.recipe != warm.recipe
+    assert "temperature=2" in warm.name
+    with pytest.raises(TypeError, match="temperature"):
+        Tempered.build(warm.recipe)
+
+
+def test_neutral_values_merge_and_outlive_a_new_default():
+    class First(Settings):
+        old: int = 0
+        neutral: ClassVar = {"old": 0}
+
+    class Second(First):
+        new: Literal["as before", "better"] = "better"
+        neutral: ClassVar = {"new": "as before"}
+
+    assert Second(new="as before").recipe() == {}
+    assert Second.from_recipe({}).new == "as before"
+
+
+def test_a_version_moves_the_keys_of_its_own_kind_alone(monkeypatch, tmp_path):
+    values = {**TINY, "learners": {"lstm": None, "ngram": None}, "results": str(tmp_path)}
+
+    def moved(kind):
+        before = Plan(Study(values)).tasks
+        with monkeypatch.context() as patch:
+            patch.setattr(kind, "version", 2, raising=False)
+            after = Plan(Study(values))
+            make_here(after)
+        return {(t.stage, t.learner) for key, t in after.tasks.items() if key not in before}
+
+    assert moved(learner_class("ngram")) == {("train", "ngram"), ("evaluate", "ngram")}
+    assert moved(LSTM.__base__) == {("train", "lstm"), ("evaluate", "lstm")}
+    assert moved(type(Study(values).measures["kl"])) == {
+        ("evaluate", "lstm"),
+        ("evaluate", "ngram"),
+    }
+    assert len(moved(RandomDPFSA)) == 6
+
+
+def test_no_default_has_moved():
+    sections = {
+        "data": config.Data,
+        "evaluation": evaluation_settings(),
+        "execution": config.Execution,
+        **config.FAMILIES,
+        **{kind: learner_class(kind) for kind in KINDS},
+        **{name: type(getattr(Experiments(), name)) for name in NAMES},
+    }
+    defaults = {name: field.default for name, field in config._TopLevel.model_fields.items()}
+    for section, kind in sections.items():
+        fields = kind.model_fields.items()
+        defaults |= {
+            f"{section}.{n}": field.default for n, field in fields if not field.is_required()
+        }
+    assert defaults == json.loads((ROOT / "tests/golden/defaults.json").read_text())
