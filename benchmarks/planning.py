@@ -1,6 +1,7 @@
 """Dry-runs of the paper's study against an empty Snakefile: `python -m benchmarks.planning`.
 
-Planning reads names alone, so empty files stand in for the store.
+Planning reads names alone, but for the KL files behind a finished report. So empty files stand in
+for the store, and for those, files of a KL file's size.
 """
 
 import os
@@ -22,6 +23,7 @@ REPEATS = 5
 FILL = """
 import sys
 from pathlib import Path
+from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.study.config import load_study
 from fslm.study.plan import Plan
@@ -29,7 +31,13 @@ from fslm.study.plan import Plan
 plan, store = Plan(load_study([Path(sys.argv[1])])), Store(Path("results"))
 for task in list(plan.tasks.values())[: int(float(sys.argv[2]) * len(plan.tasks))]:
     store.folder(task.stage).mkdir(parents=True, exist_ok=True)
-    store.path(task.stage, task.key).touch()
+    store.path(task.stage, task.key).write_bytes(bytes(3_500 * (task.stage == "evaluate")))
+if sys.argv[2] == "1":
+    made_from = stamps.Fingerprint(plan.study.resolved())
+    for cell in plan.cells:
+        made_from.add(cell.evaluation.key, bytes(3_500))
+    files = dict.fromkeys(["report.html", "results.csv", "regression.csv"], bytes(5_000_000))
+    stamps.publish(plan.study.folder, files, made_from, plan.tasks)
 """
 
 

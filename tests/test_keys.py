@@ -31,7 +31,7 @@ SOURCE = fslm.random_pfsa(4, 3, seed=1)
 STRINGS = SOURCE.sample(300, 0, 10)
 # Where the usual change would be invalid, or would not show on so little data.
 OTHER = {
-    **{"basis": 3, "rank": 1, "floor": 0.1, "order": 6, "max_order": 1, "steps": 1},
+    **{"rank": 1, "floor": 0.1, "order": 6, "max_order": 1, "steps": 1},
     **{"heads": 2, "validation_fraction": 0.5, "options": {"scale": 2}},
 }
 # What a plug-in's code does to its key is in learners/test_plugins.py.

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +26,7 @@ Seed = Annotated[int, typer.Option(min=0)]
 Output = Annotated[Path, typer.Option("--output", "-o")]
 
 
-def _show(facts: Mapping[str, Any], as_json: bool) -> None:
+def _show(facts: Mapping[str, Any], as_json: bool, uncomputed: Collection[str] = ()) -> None:
     known = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in facts.items()}
     # JSON has no word for infinity, but every parser reads 1e999 as it.
     texts = {k: "1e999" if v == math.inf else json.dumps(v) for k, v in known.items()}
@@ -34,7 +34,11 @@ def _show(facts: Mapping[str, Any], as_json: bool) -> None:
         print("{" + ", ".join(f'"{name}": {text}' for name, text in texts.items()) + "}")
         return
     for name, text in texts.items():
-        print(f"{name}: {({'1e999': 'inf', 'null': 'not defined'}).get(text, text)}")
+        words = {
+            "1e999": "inf",
+            "null": "cannot be computed" if name in uncomputed else "not defined",
+        }
+        print(f"{name}: {words.get(text, text)}")
 
 
 def inspect(
@@ -51,7 +55,7 @@ def inspect(
     read = read_automaton(automaton, format, symbols, normalize)
     with located(automaton):
         facts = summary.inspect(read)
-    _show(facts, as_json)
+    _show(facts, as_json, uncomputed=("entropy", "entropy_se", "expected_length"))
     if facts["entropy"] is None:
         lost = "entropy" if facts["expected_length"] else "entropy and expected length"
         print(f"Its {lost} cannot be computed: its strings are too long.", file=sys.stderr)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import yaml
 
-from fslm.core.errors import FslmError, brief
+from fslm.core.errors import FslmError, brief, clipped
+from fslm.core.text import read_text
 from fslm.engine.project import snakefile, start_project
 from fslm.formats.config_yaml import format_inline, read_config
 from fslm.study.overrides import assignments
@@ -42,6 +44,16 @@ def init(
     print(f"Edit {folder / 'config.yaml'}, then: cd {shlex.quote(str(folder))} && fslm run")
 
 
+def _check_config_file(path: Path) -> None:
+    if "__use_yte__" in read_config(path):  # Snakemake would run the Python in such a file
+        raise FslmError(f"{path}: __use_yte__: unknown key; a config is not a template")
+    try:
+        yaml.safe_load(read_text(path))
+    except (ValueError, yaml.YAMLError) as error:
+        advice = "put quotes around a text that looks like a date or a number"
+        raise FslmError(clipped(f"{path}: Snakemake cannot read it ({error}); {advice}")) from None
+
+
 def _checked_for_snakemake(arguments: list[str]) -> list[str]:
     """Snakemake reads these two options first, and answers a fault in them with a traceback."""
     checked, option = [], ""
@@ -52,9 +64,7 @@ def _checked_for_snakemake(arguments: list[str]) -> list[str]:
         if value and option in ("--configfile", "--configfiles"):
             if not Path(value).exists():
                 raise FslmError(f"{value}: no such config file (a target goes before {option})")
-            # Snakemake would run the Python in such a file, as a template.
-            if "__use_yte__" in read_config(Path(value)):
-                raise FslmError(f"{value}: __use_yte__: unknown key; a config is not a template")
+            _check_config_file(Path(value))
         elif value and option in ("--config", "-C"):
             [(key, nested)] = assignments([value]).items()
             if not re.fullmatch(r"[a-zA-Z_]\w+", key):

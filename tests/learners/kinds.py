@@ -10,7 +10,7 @@ SMALL = {
     "lstm": {"width": 16, "embedding_size": 16},
     "transformer": {"layers": 1, "width": 32, "heads": 1, "feed_forward": 16, "context": 16},
     "second_order_rnn": {"states": 4},
-    "spectral": {"rank": 2, "steps": 60, "learning_rate": 0.02},
+    "spectral": {"rank": 2, "basis": 8, "steps": 60, "learning_rate": 0.02},
     "module": {"path": PLUGINS, "class_name": "Recurrent"},
     "custom": {"path": PLUGINS, "class_name": "Bigram"},
 }

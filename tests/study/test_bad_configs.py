@@ -129,3 +129,12 @@ def test_a_name_that_looks_like_a_number_stays_as_it_was_typed(tmp_path):
     )
     Folder(tmp_path).fslm("run", "--config", "name=1.10", "data.strings=1.2e2")
     assert (tmp_path / "results/1.10/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("name: 2024-13-45", "put quotes"), ("__use_yte__: true", "not a template")],
+)
+def test_what_snakemake_would_misread_never_reaches_it(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(text)
+    assert message in Folder(tmp_path).fslm("run", "--configfile", "s.yaml", ok=False).text
