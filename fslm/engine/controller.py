@@ -3,8 +3,10 @@
 A file that exists never enters Snakemake's graph, so no date or metadata can rerun it.
 """
 
+import gc
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +31,22 @@ def wire(workflow: Any) -> Wiring:
     snakemake = Snakemake(workflow)
     with one_message():
         if snakemake.is_main_process:
-            return Controller(snakemake)
+            with _no_garbage_collection():
+                return Controller(snakemake)
         run = Run(Path(os.environ[RUN_VARIABLE]))
         jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
         return Wiring(snakemake, run, run.facts, jobs)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A plan is a great many objects that all stay; searching them is a third of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _shown(path: Path) -> Path:
