@@ -11,11 +11,11 @@ import torch
 
 from benchmarks.common import print_table, processor
 from fslm.languages.families.random_dpfsa import RandomDPFSA
+from fslm.learners.making import learner
 from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.dispatch import train_stacked
 from fslm.learners.neural.schedule import Schedule
 from fslm.learners.neural.training import Training
-from fslm.learners.registry import learner
 
 STUDY_MODELS, STUDY_STRINGS = 6_480, 18_000
 BASELINE_MODELS, BASELINE_STEPS = 8, 30

@@ -21,7 +21,7 @@ _HOMES = {
     "counterexample": "evaluation.equivalence",
     "inspect": "languages.automata.summary",
     "kl": "evaluation.divergence",
-    "learner": "learners.registry",
+    "learner": "learners.making",
     "load": "formats.models",
     "minimise": "languages.automata.minimise",
     "random_dpfsa": "languages.families.random_dpfsa",

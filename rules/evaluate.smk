@@ -2,7 +2,7 @@
 use rule automaton as evaluate with:
     output:
         update(wiring.store_file("evaluate")),
-    priority: 1
+    priority: 2
 
 
 use rule evaluate as measure with:

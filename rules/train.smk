@@ -11,6 +11,7 @@ use rule automaton as train with:
 use rule train as train_chunk with:
     output:
         wiring.receipt("train"),
+    priority: 1  # on a workstation these hold the GPUs, and must not wait for a core
 
 
 # Learners that would leave a GPU idle, such as the spectral one.

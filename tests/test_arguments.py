@@ -106,3 +106,16 @@ def test_numpy_numbers_and_paths_pass_as_before(tmp_path):
     )
     fslm.save(automaton, tmp_path / "a.h5")
     assert len(fslm.load(str(tmp_path / "a.h5")).sample(np.int64(3), 2**70)) == 3
+
+
+def test_whole_numbers_as_symbols_match_their_names(tmp_path):
+    automaton = fslm.random_dpfsa(2, 12)
+    named = list(automaton.sample(200, 0, 8))
+    numbered = [list(map(int, string)) for string in named]
+    first, second = (fslm.learner("ngram", order=1).fit(strings) for strings in (named, numbered))
+    assert fslm.kl(automaton, second).value == pytest.approx(fslm.kl(automaton, first).value)
+    assert (automaton.log_probs(numbered) == automaton.log_probs(named)).all()
+    fslm.save(Automaton.of({0: 1}, [(0, 1, 0, 0.5)], {0: 0.5}), tmp_path / "a.yaml")
+    assert fslm.load(tmp_path / "a.yaml").alphabet == ("1",)
+    with pytest.raises(FslmError, match="'10' could be one symbol or several"):
+        automaton.log_probs(["10", "3"])

@@ -50,7 +50,7 @@ def test_keys_and_numbers_have_not_moved(tmp_path):
     run = Run(tmp_path)
     facts = {"results": str(tmp_path), "execution": {"device": "cpu"}}
     jobs = {task.key: job_of([task], []) for task in plan.tasks.values()}
-    run.freeze({**facts, "totals": {"train": len(plan.cells)}}, jobs, plan.tasks)
+    run.freeze({**facts, "on_cluster": False}, jobs, plan.tasks)
     for key in jobs:
         Worker(run, key, run.tasks(key)).work()
     for cell in plan.cells:

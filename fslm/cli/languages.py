@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -153,6 +153,9 @@ def learn(
         str | None, typer.Option(help="Every symbol, with spaces between; by default those seen.")
     ] = None,
     format: Annotated[str | None, typer.Option(help="plain or pautomac.")] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"], typer.Option(help="Where a network trains.")
+    ] = "auto",
 ) -> None:
     """Fit a learner to a strings file, and write a checkpoint."""
     from fslm.formats.models import save
@@ -168,7 +171,7 @@ def learn(
     sample = read_strings(strings, format, names)
     print(f"Fitting {kind} to {len(sample):,} strings.", file=sys.stderr)
     with located(strings):
-        model = variants[0].settings.fit(sample, seed)
+        model = variants[0].settings.fit(sample, seed, device=device)
     save(model, output)
     facts = "".join(f", {name}: {value}" for name, value in model.facts.items())
     print(f"Wrote {output}{facts}", file=sys.stderr)

@@ -41,7 +41,7 @@ app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options"
     studies.run
 )
 for _command in (
-    *(studies.status, studies.report, studies.why, studies.verify, studies.gc),
+    *(studies.status, studies.report, studies.why, studies.verify, studies.gc, studies.doctor),
     *(languages.inspect, languages.score, languages.sample, languages.kl, languages.learn),
     *(languages.convert, languages.equivalent, languages.draw, forecast),
 ):

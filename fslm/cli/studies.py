@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,11 +76,15 @@ def _checked_for_snakemake(arguments: list[str]) -> list[str]:
     return checked
 
 
+def _own_snakefile(arguments: list[str]) -> list[str]:
+    given = any(argument.startswith(("-s", "--snakefile")) for argument in arguments)
+    return [] if given or Path("Snakefile").exists() else ["--snakefile", snakefile()]
+
+
 def run(context: typer.Context) -> None:
     """Run the study in this folder. Every argument goes to Snakemake: try -n or --cores 4."""
     arguments = _checked_for_snakemake(context.args)
-    given = any(argument.startswith(("-s", "--snakefile")) for argument in arguments)
-    bundled = [] if given or Path("Snakefile").exists() else ["--snakefile", snakefile()]
+    bundled = _own_snakefile(arguments)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *bundled, *arguments])
 
 
@@ -101,10 +106,13 @@ def report(configfile: ConfigFiles = None, config: Overrides = None) -> None:
     """Write the report of what is finished, even while a run goes on."""
     from fslm.engine.runs import failures
     from fslm.study.gather import write_study_report
+    from fslm.study.outline import Outline
     from fslm.study.plan import Plan
 
     plan = Plan(_study(configfile, config))
-    missing, damaged, summary = write_study_report(plan, lambda: failures(plan.study.results))
+    missing, damaged, summary = write_study_report(
+        Outline.of(plan), lambda: failures(plan.study.results)
+    )
     for fault in damaged:
         print(fault, file=sys.stderr)
     if missing:
@@ -169,3 +177,32 @@ def gc(
         print(
             f"Spared the files of {unended.folder}, which has not ended; {advice}.", file=sys.stderr
         )
+
+
+def doctor(
+    configfile: ConfigFiles = None,
+    config: Overrides = None,
+    profile: Annotated[
+        Path | None, typer.Option(help="Also ask SLURM about this profile's jobs.")
+    ] = None,
+) -> None:
+    """Check this machine, its GPUs and a cluster's profile. Exits 1 if a run could not work."""
+    from fslm.engine import doctor as checks
+    from fslm.engine.snakemake import Arguments
+    from fslm.study.config import DEFAULT_CONFIG
+    from fslm.study.plan import Plan
+
+    if not configfile and not DEFAULT_CONFIG.exists():  # no study yet, so the one that init gives
+        configfile = [Path(snakefile()).with_name(DEFAULT_CONFIG.name)]
+    plan = Plan(_study(configfile, config))
+    arguments = profile and Arguments.parse([*_own_snakefile([]), "--profile", str(profile)])
+    findings = checks.machine(plan.study, bool(arguments and arguments.on_cluster))
+    fatal = False
+    for finding in chain(findings, checks.cluster(plan, arguments) if arguments else ()):
+        print(
+            f"{'FAULT' if finding.fatal else '':<6}{finding.subject:<20} {finding.text}", flush=True
+        )
+        fatal |= finding.fatal
+    if fatal:
+        raise FslmError(f"study {plan.study.name} could not run; mend what is marked FAULT")
+    print(f"Study {plan.study.name} can run.")

@@ -22,6 +22,12 @@ def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
+def places_of(symbols: Sequence[str], alphabet: Sequence[str]) -> np.ndarray:
+    """Each symbol's index in `alphabet`, or -1. They match by name, and that of 0 is "0"."""
+    index = {str(name): number for number, name in enumerate(alphabet)}
+    return np.array([index.get(str(name), -1) for name in symbols], np.int64)
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
@@ -131,8 +137,7 @@ class Strings:
         """The same strings, numbered by another alphabet: symbols match by name."""
         if alphabet is self.alphabet or tuple(alphabet) == self.alphabet:
             return self
-        index = {symbol: number for number, symbol in enumerate(alphabet)}
-        symbols = np.array([index.get(name, -1) for name in self.alphabet], np.int32)[self.symbols]
+        symbols = places_of(self.alphabet, alphabet).astype(np.int32)[self.symbols]
         if (symbols < 0).any():
             name = self.alphabet[self.symbols[np.argmin(symbols)]]
             raise FslmError(f"the symbol {name!r} is outside the model's alphabet")
@@ -162,5 +167,12 @@ class Strings:
 
 def as_strings(strings: Any, alphabet: Sequence[str] | None = None) -> Strings:
     """`Strings` or plain lists; with `alphabet`, numbered by it."""
-    given = strings if isinstance(strings, Strings) else Strings.of(strings)
-    return given if alphabet is None else given.over(alphabet)
+    if not isinstance(strings, Strings):
+        strings = items_of(strings, "strings")
+        texts = {item for item in strings if isinstance(item, str) and len(item) > 1}
+        for text in sorted(texts.intersection(alphabet or ())):
+            raise FslmError(
+                f"strings: {text!r} could be one symbol or several; write each string as a list"
+            )
+        strings = Strings.of(strings)
+    return strings if alphabet is None else strings.over(alphabet)

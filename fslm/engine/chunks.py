@@ -2,34 +2,66 @@
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, groupby
 
 from fslm.engine.runs import Job
+from fslm.engine.timings import Timings
+from fslm.study.config import Execution
 from fslm.study.tasks import Task
 
-# A job starts Python and imports torch; on a cluster it also waits in the queue.
-_LEAST_SECONDS = {False: 20, True: 300}
+# A job starts Python; on a cluster it also waits in the queue; and a GPU needs a large stack.
+_LEAST_SECONDS = {"here": 20, "cpu": 300, "cuda": 900}
 _MOST_JOBS = {"automaton": 8, "dataset": 16, "train": 120, "train_cpu": 60, "evaluate": 60}
-# Jobs take turns on one GPU, so few large ones are best.
-_LOCAL_GPU_MODELS = 1_000
+# With less work than this for each core, the cores have finished before a GPU is under way.
+_LEAST_SECONDS_FOR_GPU = 60
+# How much a job loads before stacking it; a token takes 12 bytes of the host's memory.
+_WINDOW_MODELS, WINDOW_TOKENS = 1_000, 200_000_000
+# A request is this many times the estimate, since nodes differ and a worker may lack the kernels.
+_SAFETY = 3
+# One more than `retries` in profiles/slurm.
+CLUSTER_TRIES = 3
+
+Cost = Callable[[Task], float]
 
 
-class Sizing(NamedTuple):
-    chunk_size: int | Literal["auto"]
-    cores: int
+def _start_minutes(max_minutes: int) -> float:
+    return min(10, max_minutes / 4)
+
+
+def minutes_to_ask(seconds: float, attempt: int, max_minutes: int) -> int:
+    return min(
+        max_minutes, attempt * math.ceil(_start_minutes(max_minutes) + _SAFETY * seconds / 60)
+    )
+
+
+@dataclass
+class Site:
+    """Where jobs run."""
+
+    execution: Execution
     on_cluster: bool
-    has_gpu: bool
+    cores: int = 1
+    # This machine's GPUs; on a cluster, [""] if training jobs ask for one.
+    gpus: Sequence[str] = ()
+    timings: Timings = field(default_factory=Timings)
 
-    def job_count(self, group: str, tasks: Sequence[Task]) -> int:
-        if self.chunk_size != "auto":
-            return math.ceil(len(tasks) / self.chunk_size)
-        if group == "train" and self.has_gpu and not self.on_cluster:
-            return math.ceil(len(tasks) / _LOCAL_GPU_MODELS)
-        seconds = sum(task.seconds for task in tasks)
-        wanted = math.ceil(seconds / _LEAST_SECONDS[self.on_cluster])
+    @property
+    def most_seconds(self) -> float:
+        """Of work in one job, so that its request is within `max_minutes`."""
+        minutes = self.execution.max_minutes - _start_minutes(self.execution.max_minutes)
+        return 60 * minutes / _SAFETY if self.on_cluster else math.inf
+
+    def job_count(self, group: str, tasks: Sequence[Task], device: str = "cpu") -> int:
+        if self.execution.chunk_size != "auto":
+            return math.ceil(len(tasks) / self.execution.chunk_size)
+        seconds = sum(self.timings.seconds(task, device) for task in tasks)
+        wanted = math.ceil(seconds / _LEAST_SECONDS[device if self.on_cluster else "here"])
         if self.on_cluster:
-            return max(1, min(wanted, _MOST_JOBS[group], len(tasks)))
+            fitting = math.ceil(1.1 * seconds / self.most_seconds)
+            return max(1, min(max(min(wanted, _MOST_JOBS[group]), fitting), len(tasks)))
         if self.cores == 1 and seconds < 3_600:
             return 1  # there is nothing to balance
         # Whole rounds of the cores, and several of them if there is time, so that none idles.
@@ -38,15 +70,15 @@ class Sizing(NamedTuple):
         return max(1, min(rounded, math.ceil(seconds / 2), len(tasks)))
 
 
-def _balanced(tasks: Sequence[Task], count: int, most: float) -> list[list[Task]]:
+def _balanced(tasks: Sequence[Task], count: int, most: float, cost: Cost) -> list[list[Task]]:
     """The dearest first, each to the chunk with least work that has fewer than `most` tasks."""
     chunks: list[list[Task]] = [[] for _ in range(count)]
     loads = [(0.0, number) for number in range(count)]
-    for task in sorted(tasks, key=lambda task: -task.seconds):
+    for task in sorted(tasks, key=cost, reverse=True):
         load, number = heapq.heappop(loads)
         chunks[number].append(task)
         if len(chunks[number]) < most:
-            heapq.heappush(loads, (load + task.seconds, number))
+            heapq.heappush(loads, (load + cost(task), number))
     return chunks
 
 
@@ -56,61 +88,159 @@ def _consecutive(tasks: Sequence[Task], count: int) -> list[list[Task]]:
     ]
 
 
-def _by_cost(tasks: Sequence[Task], count: int) -> list[list[Task]]:
-    """Consecutive tasks, in chunks of equal cost."""
-    chunks: list[list[Task]] = [[] for _ in range(count)]
-    total, done = sum(task.seconds for task in tasks), 0.0
+def _filled(tasks: Sequence[Task], most: float, cost: Cost) -> Iterator[list[Task]]:
+    """Consecutive tasks that cost at most this much together, or a single one."""
+    chunk, load = list[Task](), 0.0
     for task in tasks:
-        chunks[min(int(done / total * count), count - 1)].append(task)
-        done += task.seconds
-    return chunks
+        if (load := load + cost(task)) > most and chunk:
+            yield chunk
+            chunk, load = [], cost(task)
+        chunk.append(task)
+    if chunk:
+        yield chunk
 
 
-def _split(
-    group: str, tasks: list[Task], sizing: Sizing, maker: Mapping[str, str]
-) -> list[list[Task]]:
-    count = sizing.job_count(group, tasks)
-    if group == "train" and sizing.has_gpu:
-        # Neighbours by learner and cost make large, even stacks.
-        tasks = sorted(tasks, key=lambda task: (task.learner, task.seconds))
-        by_cost = sizing.on_cluster and sizing.chunk_size == "auto"
-        return _by_cost(tasks, count) if by_cost else _consecutive(tasks, count)
-    if group.startswith("train"):
-        return _balanced(
-            tasks, count, math.inf if sizing.chunk_size == "auto" else sizing.chunk_size
+def windows(tasks: Sequence[Task], shares: int = 1) -> Iterator[list[Task]]:
+    """The networks that a job loads together, to stack them; `shares` GPUs each get some."""
+    for _, group in groupby(sorted(tasks, key=_as_neighbours), key=lambda task: task.kind):
+        alike = list(group)
+        by_tokens = sum(task.tokens for task in alike) / WINDOW_TOKENS
+        count = math.ceil(max(shares, len(alike) / _WINDOW_MODELS, by_tokens))
+        for part in _consecutive(alike, count):
+            yield from _filled(part, 1.5 * WINDOW_TOKENS, lambda task: task.tokens)
+
+
+def _as_neighbours(task: Task) -> tuple[str, str, float]:
+    """Neighbours by learner and cost make large, even stacks."""
+    return task.kind, task.learner, task.seconds
+
+
+class _Packer:
+    def __init__(self, site: Site) -> None:
+        self.site, self.auto = site, site.execution.chunk_size == "auto"
+        self.jobs: dict[str, Job] = {}
+        self.makers: dict[str, tuple[str, ...]] = {}  # by key, the jobs that may make it
+        self.measured: set[str] = set()  # by the pool; one job only makes sure of them
+        self.counts = dict.fromkeys(_MOST_JOBS, 0)
+
+    def _name(self, group: str) -> str:
+        self.counts[group] += 1
+        return f"{group}-{self.counts[group]}"
+
+    def _after(self, tasks: Sequence[Task]) -> list[str]:
+        makers = {self.makers.get(key, ()) for task in tasks for key in task.parents.values()}
+        return sorted({name for names in makers for name in names})
+
+    def add(self, group: str, chunks: Sequence[Sequence[Task]], gpus: Sequence[str] = ()) -> None:
+        cost = partial(self.site.timings.seconds, device="cuda" if gpus else "cpu")
+        parts = (part for chunk in chunks for part in _filled(chunk, self.site.most_seconds, cost))
+        for part, gpu in zip(parts, cycle(gpus or [None]), strict=False):
+            job = job_of(part, self._after(part), cost)._replace(gpu=gpu)
+            self.jobs[name := self._name(group)] = job
+            self.makers.update(dict.fromkeys(job.keys, (name,)))
+
+    def add_in_order(self, group: str, tasks: Sequence[Task], most_jobs: float = math.inf) -> None:
+        if tasks:
+            self.add(
+                group, _consecutive(tasks, int(min(most_jobs, self.site.job_count(group, tasks))))
+            )
+
+    def add_balanced(self, group: str, tasks: Sequence[Task]) -> None:
+        if tasks:
+            count, size = self.site.job_count(group, tasks), self.site.execution.chunk_size
+            most = math.inf if size == "auto" else size
+            self.add(group, _balanced(tasks, count, most, self.site.timings.seconds))
+
+    def add_on_gpus(self, tasks: Sequence[Task], gpus: Sequence[str]) -> None:
+        tasks, count = (
+            sorted(tasks, key=_as_neighbours),
+            self.site.job_count("train", tasks, "cuda"),
         )
-    # What can start now does not share a chunk with what must wait; the rest is ordered by
-    # the job that it waits for, so that a chunk waits for few.
-    ready = [task for task in tasks if task.parents.get("train") not in maker]
-    later = [task for task in tasks if task.parents.get("train") in maker]
-    later.sort(key=lambda task: maker[task.parents["train"]])
-    parts = filter(None, (ready, later))
-    return [chunk for part in parts for chunk in _consecutive(part, sizing.job_count(group, part))]
+        cost = partial(self.site.timings.seconds, device="cuda")
+        even = _filled(tasks, sum(map(cost, tasks)) / count + max(map(cost, tasks)), cost)
+        self.add("train", list(even) if self.auto else _consecutive(tasks, count), gpus)
+
+    def add_pool(
+        self, networks: Sequence[Task], measures: Sequence[Task], gpus: Sequence[str]
+    ) -> None:
+        """A job for each core and GPU, which takes the next network that no other has.
+
+        So none idles, whatever the guesses and the devices turn out to be worth, and each imports
+        torch once. A core also measures what it has trained, so that a report has it early.
+        """
+        site, keys = self.site, {task.key for task in networks}
+        following = [
+            task for task in measures if task.parents.get("train") in keys and not task.code
+        ]
+        dearest = sorted(networks, key=site.timings.seconds, reverse=True)
+        whole = job_of([*dearest, *following], self._after(networks), site.timings.seconds)
+        cores = min(site.cores, math.ceil(whole.seconds / 2), len(networks))
+        cores *= site.execution.device != "cuda"
+        share = whole._replace(seconds=whole.seconds / (cores + len(gpus)), pooled=True)
+        pool = {self._name("train"): share._replace(gpu=gpu) for gpu in gpus}
+        pool |= {self._name("train_cpu" if gpus else "train"): share for _ in range(cores)}
+        self.jobs |= pool
+        self.measured = set() if gpus else {task.key for task in following}
+        self.makers.update(dict.fromkeys(keys, tuple(pool)))
+
+    def add_networks(self, networks: Sequence[Task], measures: Sequence[Task]) -> None:
+        site, execution = self.site, self.site.execution
+        seconds = sum(map(site.timings.seconds, networks))
+        too_small = execution.device == "auto" and seconds < site.cores * _LEAST_SECONDS_FOR_GPU
+        gpus = () if too_small and not site.on_cluster else site.gpus
+        # A stack's rounding depends on its members, so a CPU's are never left to a race.
+        if self.auto and not site.on_cluster and (gpus or execution.backend != "stacked"):
+            self.add_pool(networks, measures, gpus)
+        elif gpus:
+            self.add_on_gpus(networks, gpus)
+        else:
+            self.add_balanced(
+                "train" if execution.may_use_gpu or not site.on_cluster else "train_cpu", networks
+            )
+
+    def add_measures(self, measures: Sequence[Task]) -> None:
+        # What can start now does not share a chunk with what must wait; the rest is ordered by
+        # the job that it waits for, so that a chunk waits for few.
+        ready = [task for task in measures if task.parents.get("train") not in self.makers]
+        later = [task for task in measures if task.parents.get("train") in self.makers]
+        later.sort(key=lambda task: self.makers[task.parents["train"]][0])
+        self.add_in_order("evaluate", ready)
+        self.add_in_order("evaluate", [task for task in later if task.key not in self.measured])
+        self.add_in_order(
+            "evaluate", [task for task in later if task.key in self.measured], most_jobs=1
+        )
 
 
-def pack(missing: Mapping[str, list[Task]], sizing: Sizing, may_use_gpu: bool) -> dict[str, Job]:
+def pack(missing: Mapping[str, list[Task]], site: Site) -> dict[str, Job]:
     """Jobs by name, such as `train-3`; the part before the number picks the rule."""
-    groups = {
-        "automaton": missing["automaton"],
-        "dataset": missing["dataset"],
-        "train": [task for task in missing["train"] if task.trains_network and may_use_gpu],
-        "train_cpu": [
-            task for task in missing["train"] if not (task.trains_network and may_use_gpu)
-        ],
-        "evaluate": missing["evaluate"] + missing["measure"],
-    }
-    jobs: dict[str, Job] = {}
-    maker: dict[str, str] = {}
-    for group, tasks in groups.items():
-        chunks = _split(group, tasks, sizing, maker) if tasks else []
-        for number, chunk in enumerate(filter(None, chunks), start=1):
-            name = f"{group}-{number}"
-            after = {maker.get(key) for task in chunk for key in task.parents.values()}
-            jobs[name] = job_of(chunk, sorted(filter(None, after)))
-            maker.update(dict.fromkeys(jobs[name].keys, name))
-    return jobs
+    packer, measures = _Packer(site), missing["evaluate"] + missing["measure"]
+    packer.add_in_order("automaton", missing["automaton"])
+    packer.add_in_order("dataset", missing["dataset"])
+    if networks := [task for task in missing["train"] if task.trains_network]:
+        packer.add_networks(networks, measures)
+    packer.add_balanced("train_cpu", [task for task in missing["train"] if not task.trains_network])
+    packer.add_measures(measures)
+    return packer.jobs
 
 
-def job_of(tasks: Sequence[Task], after: list[str]) -> Job:
-    seconds, tokens = sum(task.seconds for task in tasks), max(task.tokens for task in tasks)
+def job_of(tasks: Sequence[Task], after: list[str], cost: Cost = lambda task: task.seconds) -> Job:
+    seconds, tokens = sum(map(cost, tasks)), max(task.tokens for task in tasks)
     return Job(seconds, tokens, after, [task.key for task in tasks])
+
+
+def job_for_one(task: Task, site: Site, number: int) -> Job:
+    """Such jobs take the GPUs in turn."""
+    gpu = site.gpus[number % len(site.gpus)] if site.gpus and task.trains_network else None
+    return job_of([task], [], site.timings.seconds)._replace(gpu=gpu)
+
+
+def report_job(models: int) -> Job:
+    return Job(60 + 0.01 * models, 200.0 * models, [], [])
+
+
+def megabytes_to_ask(job: Job, attempt: int, trains: bool) -> int:
+    """Training has room for CUDA's libraries, and on a GPU for a stack's data and snapshot."""
+    stacks = 4_000 + min(12_000, 20 * len(job.keys))
+    return attempt * math.ceil(
+        2_000 + job.tokens * 2e-4 + trains * (4_000 if job.gpu is None else stacks)
+    )

@@ -1,25 +1,27 @@
-"""In the process that the user started: plan the study, and tell Snakemake which jobs to run.
-
-A file that exists never enters Snakemake's graph, so no date or metadata can rerun it.
-"""
+"""In the process that the user started: plan the study, and tell Snakemake which jobs to run."""
 
 import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fslm.core.atomic import write_atomically
 from fslm.core.errors import FslmError
-from fslm.engine import chunks
+from fslm.engine import chunks, slurm
+from fslm.engine.gpus import visible_gpus
+from fslm.engine.monitor import Monitor, OutputFilter
+from fslm.engine.retries import Retries
 from fslm.engine.runs import Job, Run
 from fslm.engine.snakemake import Snakemake
 from fslm.engine.stopping import Terminator
+from fslm.engine.timings import Timings
 from fslm.engine.wiring import RUN_VARIABLE, Wiring, one_message
-from fslm.formats.config_yaml import format_config
 from fslm.store.files import Store
-from fslm.store.keys import STAGES
-from fslm.study.config import Execution, load_study
+from fslm.study.config import load_study
+from fslm.study.outline import Outline
 from fslm.study.overrides import assignments
 from fslm.study.plan import Plan
 from fslm.study.progress import Progress
@@ -34,7 +36,7 @@ def wire(workflow: Any) -> Wiring:
             with _no_garbage_collection():
                 return Controller(snakemake)
         run = Run(Path(os.environ[RUN_VARIABLE]))
-        jobs = {name: Job(*job) for name, job in run.facts["jobs"].items()}
+        jobs = {name: run.job(name) for name in run.facts["jobs"]}
         return Wiring(snakemake, run, run.facts, jobs)
 
 
@@ -58,31 +60,41 @@ class Controller(Wiring):
         paths = [_shown(path) for path in snakemake.config_files]
         study = load_study(paths, assignments(snakemake.config_assignments))
         self.snakemake, self.plan = snakemake, Plan(study)
-        self.progress = Progress(self.plan)
-        execution: Execution = study.execution
-        # The executor is not known yet, least of all in a dry-run; the profile's requests are.
-        on_cluster = snakemake.sets_resources_of("train_chunk")
-        may_use_gpu = execution.device != "cpu" and execution.backend != "compiled"
-        wants_cuda = execution.device == "cuda" or (may_use_gpu and on_cluster)
-        cores = snakemake.cores
-        # Asking torch would take seconds. A wrong guess changes only the chunks' sizes.
-        has_gpu = may_use_gpu and (wants_cuda or Path("/dev/nvidiactl").exists())
-        self._sizing = chunks.Sizing(execution.chunk_size, cores, on_cluster, has_gpu)
-        self._may_use_gpu = may_use_gpu or not on_cluster
+        self.progress, execution = Progress(self.plan), study.execution
+        self._output = OutputFilter(snakemake.is_dry_run)
+        snakemake.filter_output(
+            lambda record, kind: snakemake.is_verbose or self._output(record, kind)
+        )
         self._drawing = snakemake.drawing
         self._report_inputs: list[str] | None = None
         self._trials: dict[str, list[str]] = {}
+        asks = (
+            execution.may_use_gpu and snakemake.on_cluster and snakemake.asks_for_gpu("train_chunk")
+        )
+        self._needs_cuda = asks or execution.device == "cuda"
         self.facts = {
             "name": study.name,
             "results": str(study.results),
-            "config": format_config(study.values),
-            "on_cluster": on_cluster,
             "trials": self._trials,
             "execution": execution.model_dump(),
-            "training_environment": "cuda" if wants_cuda else "cpu",
+            "training_environment": "cuda" if self._needs_cuda else "cpu",
         }
-        report = Job(60 + 0.01 * len(self.plan.cells), 200.0 * len(self.plan.cells), [], [])
+        report = chunks.report_job(len(self.plan.cells))
         super().__init__(snakemake, Run.new(study.results), self.facts, {"report": report})
+        self._retries = Retries(self.run)
+
+    @cached_property
+    def site(self) -> chunks.Site:
+        execution, on_cluster = self.plan.study.execution, self.snakemake.on_cluster
+        trains = any(
+            task.trains_network and task.key not in self.progress.existing
+            for task in self.plan.tasks.values()
+        )
+        gpus = visible_gpus() if execution.may_use_gpu and trains and not on_cluster else []
+        timings = Timings.of_earlier_runs(self.results)
+        return chunks.Site(
+            execution, on_cluster, self.snakemake.cores, gpus or [""] * self._needs_cuda, timings
+        )
 
     def _path(self, task: Task) -> str:
         return str(Store(self.results).path(task.stage, task.key))
@@ -94,8 +106,13 @@ class Controller(Wiring):
         if name not in self.jobs:
             if name in self.progress.existing and name not in self.plan.tasks:
                 return Job(0, 0, [], [])
-            self.jobs[name] = chunks.job_of([self._task(name)], [])
+            self.jobs[name] = chunks.job_for_one(self._task(name), self.site, len(self.jobs))
         return self.jobs[name]
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        return super().minutes(
+            wildcards, attempt + self._retries.timeouts[wildcards.get("job", "")]
+        )
 
     def _task(self, key: str) -> Task:
         if key not in self.plan.tasks:
@@ -138,9 +155,9 @@ class Controller(Wiring):
         if current:
             return []
         self.snakemake.force(self.folder / "report.html")
-        if self._sizing.chunk_size == 1:
+        if self.plan.study.execution.chunk_size == 1:
             return self._missing(self.progress.missing_measures())
-        self.jobs |= chunks.pack(missing, self._sizing, self._may_use_gpu)
+        self.jobs |= chunks.pack(missing, self.site)
         last = (name for name in self.jobs if name.startswith("evaluate-"))
         return [str(self.run.receipt(name)) for name in last]
 
@@ -154,35 +171,68 @@ class Controller(Wiring):
 
     def begin(self) -> None:
         """Called when jobs are about to run, and so never in a dry-run."""
+        snakemake, keys = (
+            self.snakemake,
+            set[str]().union(*(job.keys for job in self.jobs.values())),
+        )
+        due = [self.plan.tasks[key] for key in keys - self.progress.existing]
         with one_message():
-            tasks = [self.plan.tasks[key] for job in self.jobs.values() for key in job.keys]
-            self._check_device(tasks)
-            due = {task.key: task.stage for task in tasks if task.key not in self.progress.existing}
-            self.facts["totals"] = {stage: list(due.values()).count(stage) for stage in STAGES}
-            self.run.freeze(self.facts, self.jobs, self.plan.tasks)
-        self._terminator = Terminator(self.snakemake.runs_jobs_here)
+            self._check_device(due)
+            if self._report_inputs is not None:
+                write_atomically(self.run.outline, Outline.of(self.plan).encoded())
+            self.run.freeze(
+                {**self.facts, "on_cluster": snakemake.on_cluster}, self.jobs, self.plan.tasks
+            )
+        at_once = min(
+            snakemake.jobs_at_once,
+            max(1, sum(name.startswith("train") for name in self.jobs) or len(self.jobs)),
+        )
+        self._monitor = Monitor(
+            self.run, due, self.site.timings, at_once, redraw=not snakemake.is_verbose
+        )
+        self._terminator = Terminator(not snakemake.on_cluster, self._fall_silent)
+        self._output.running = True
+        snakemake.on_job_error(self._job_failed)
+        snakemake.watch_slurm(slurm.Watcher())
+
+    def _fall_silent(self) -> None:
+        self._output.stopping = True
+
+    def _job_failed(self, rule: str, log: str, message: str) -> bool:
+        """Gives whether it may be tried again without that counting as a retry."""
+        job = Path(log).stem
+        if Path(log) != self.run.log(job) or self._output.stopping:  # a rule of the user's own
+            return False
+        self._output.told.add(rule)
+        cause = slurm.cause_of(message) or "its job ended with an error"
+        again = self._retries.is_free(job, cause)
+        with suppress(OSError):
+            self.run.note(job, "lost", message=f"{rule}: {cause}")
+        self._monitor.say(f"{rule}: {cause}" + ("; it goes on in a new job" if again else ""))
+        return again
 
     def _check_device(self, tasks: list[Task]) -> None:
-        execution, here = self.plan.study.execution, self.snakemake.runs_jobs_here
-        in_this_environment = here and not self.snakemake.uses_conda
+        here = not self.snakemake.on_cluster and not self.snakemake.uses_conda
         if (
-            execution.device == "cuda"
-            and in_this_environment
+            self.plan.study.execution.device == "cuda"
+            and here
             and any(task.trains_network for task in tasks)
         ):
-            from fslm.learners.neural.dispatch import choose_device
+            from fslm.learners.neural.devices import why_no_gpu
 
-            choose_device(execution.device, execution.backend)
+            if cause := why_no_gpu():
+                raise FslmError(f"execution.device is cuda, but {cause}; set it to auto or cpu")
 
     def end(self, succeeded: bool) -> None:
         from fslm.engine.run_summary import close_run
 
         self._terminator.close()
+        self._monitor.close()
         with one_message():
             with suppress(OSError):  # a full disk has its own message
                 self.run.end()
             if self._terminator.asked:
-                raise FslmError("stopped by SIGTERM; run again to go on")
+                raise FslmError("stopped; run again to go on")
             for name in self._trials if succeeded else []:
                 print(f"Experiment {name}: {self.experiment_folder(name)}")
             close_run(self.plan, self.run, self._report_inputs is not None, succeeded)

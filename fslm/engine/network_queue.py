@@ -1,18 +1,22 @@
-"""A job's networks: one by one on a CPU, or in stacks on a GPU."""
+"""A job's networks: one by one on a core, or in stacks on a GPU."""
 
 import fcntl
 import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
-from fslm.learners.neural.dispatch import choose_backend, choose_device, train, train_stacked
+from fslm.core.errors import FslmError
+from fslm.engine.chunks import windows
+from fslm.engine.gpus import VARIABLE, visible_gpus
+from fslm.engine.keeping import SnapshotKeeper, keeping
+from fslm.learners.neural.dispatch import choose_backend, choose_device, train_alone, train_stacked
 from fslm.learners.neural.settings import NeuralLearner
 from fslm.learners.neural.training import Training
 from fslm.study import stages
@@ -21,62 +25,141 @@ from fslm.study.tasks import Task
 if TYPE_CHECKING:
     from fslm.engine.worker import Worker
 
-# How many training tokens to load before stacking them; each takes 12 bytes of the host's memory.
-_LOADED_TOKENS = 150_000_000
 _log = logging.getLogger("fslm")
 
 
-def train_networks(worker: "Worker", tasks: list[Task]) -> None:
-    wanted = worker.execution.backend
-    device = choose_device(worker.execution.device, wanted)
-    waiting: list[tuple[Task, Training]] = []
-    for task in filter(worker.is_due, tasks):
-        with worker.attempt(task):
-            began, inputs = time.monotonic(), worker.inputs(task)
-            learner = stages.learner_of(inputs)
-            assert isinstance(learner, NeuralLearner)
-            training = Training(learner, inputs.dataset.train, stages.training_seed(task))
-            backend, reason = choose_backend(learner, wanted, device)
-            choice = f"{learner.kind}: backend {backend} on {device}, because {reason}"
-            _log.info("%s", choice)
-            if worker.run.count_one(f"{learner.kind}-{backend}-{device}") == 1:
-                worker.say(choice)
-            if backend == "stacked":
-                waiting.append((task, training))
-            else:
-                model = train(training, wanted, worker.execution.device)
-                content = stages.checkpoint_of(inputs, model)
-                worker.finish(task, content, time.monotonic() - began)
-        if sum(len(training.strings.targets) for _, training in waiting) > _LOADED_TOKENS:
-            _train_together(worker, waiting, device)
-            waiting = []
-    _train_together(worker, waiting, device)
+class NetworkQueue:
+    def __init__(self, worker: "Worker", tasks: list[Task]) -> None:
+        self.worker, self.tasks, self.execution = worker, tasks, worker.execution
+        self.pooled = worker.run.job(worker.job).pooled
 
+    def work(self) -> None:
+        with ExitStack() as held:
+            if not (device := self._device(held)):
+                return
+            stacking = device == "cuda" or self.execution.backend == "stacked"
+            if not stacking:
+                for task in self.tasks:
+                    self._train([task], device)
+                return
+            for window in windows(self.tasks, self._gpu_jobs() if self.pooled else 1):
+                self._train(window, device)
 
-def _train_together(worker: "Worker", waiting: list[tuple[Task, Training]], device: str) -> None:
-    if not waiting:
-        return
-    with _alone_on(device):
-        began = time.monotonic()
-        for index, outcome in train_stacked([training for _, training in waiting], device):
-            task = waiting[index][0]
+    def _device(self, held: ExitStack) -> str | None:
+        """None if this job has nothing to do."""
+        run, execution = self.worker.run, self.execution
+        given = run.job(self.worker.job).gpu is not None
+        # A site's own profile may grant a GPU in a way that fslm cannot see.
+        given |= (
+            run.facts["on_cluster"]
+            and execution.may_use_gpu
+            and VARIABLE in os.environ
+            and bool(visible_gpus())
+        )
+        if not given:
+            return "cpu"
+        if not run.facts["on_cluster"] and not held.enter_context(self._alone_on_the_gpu()):
+            return None
+        try:
+            device, fault = choose_device(execution.device, execution.backend)
+        except FslmError as error:
+            self._give_up(str(error))
+            return None
+        if fault:
+            _log.warning("networks are trained on the CPU and not on a GPU, since %s", fault)
+        return None if fault and self.pooled else device
+
+    def _give_up(self, cause: str) -> None:
+        """In a pool, the other GPUs take its share."""
+        if self.pooled and self.worker.run.count_one("unusable") < self._gpu_jobs():
+            _log.warning("%s", cause)
+            return
+        for task in filter(self.worker.is_due, self.tasks):
+            self.worker.fail(task, cause)
+
+    def _gpu_jobs(self) -> int:
+        run = self.worker.run
+        return sum(run.job(name).gpu is not None for name in run.facts["jobs"])
+
+    @contextmanager
+    def _alone_on_the_gpu(self) -> Iterator[bool]:
+        """A stack is sized to the whole GPU, so this user's jobs take turns, and load only then."""
+        name = f"fslm-{os.getuid()}-gpu-{os.environ.get(VARIABLE, '0').replace('/', '-')}.lock"
+        with Path(tempfile.gettempdir(), name).open("a") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if self.pooled and self.worker.run.claimed() >= {
+                        task.key for task in self.tasks
+                    }:
+                        yield False  # the cores have done it meanwhile
+                        return
+                    time.sleep(1)
+            yield True
+
+    def _train(self, window: list[Task], device: str) -> None:
+        worker, stacked = self.worker, []
+        for task in filter(worker.is_due, window):
+            with worker.attempt(task):
+                inputs = worker.inputs(task)
+                learner = stages.learner_of(inputs)
+                assert isinstance(learner, NeuralLearner)
+                training = Training(learner, inputs.dataset.train, stages.training_seed(task))
+                backend, place = self._choose(training, device, alone=len(self.tasks) == 1)
+                if backend == "stacked" and place == device:
+                    stacked.append((task, training))
+                    worker.run.note(worker.job, "waiting", task.key)
+                    continue
+                with self._keeping([task], backend, place) as keeper:
+                    model = train_alone(training, backend, place, keeper)
+                    worker.finish(task, stages.checkpoint_of(inputs, model), keeper.seconds, place)
+            if device == "cpu":
+                worker.make_what_follows(task)
+        if stacked:
+            self._train_together([task for task, _ in stacked], [one for _, one in stacked], device)
+
+    def _choose(self, training: Training, device: str, alone: bool) -> tuple[str, str]:
+        learner, wanted = training.learner, self.execution.backend
+        backend, reason = choose_backend(learner, wanted, device)
+        free = device == "cuda" and (self.execution.device, wanted) == ("auto", "auto")
+        if free and (alone or backend != "stacked") and not training.faster_on_gpu:
+            device, reason = "cpu", "alone it would be slower on a GPU"
+            backend, _ = choose_backend(learner, wanted, device)
+        self.worker.say(f"{learner.kind}: backend {backend} on {device}, because {reason}")
+        return backend, device
+
+    def _keeping(
+        self, tasks: Sequence[Task], backend: str, device: str
+    ) -> AbstractContextManager[SnapshotKeeper]:
+        run, job, how = self.worker.run, self.worker.job, f"{backend} {device} {torch.__version__}"
+        keys = [task.key for task in tasks]
+        return keeping(self.worker.store.results, keys, how, lambda: run.note(job, "saved"))
+
+    def _train_together(
+        self, tasks: Sequence[Task], trainings: Sequence[Training], device: str
+    ) -> None:
+        worker, shares = self.worker, {}
+
+        @contextmanager
+        def one_stack(indices: list[int]) -> Iterator[SnapshotKeeper]:
+            """Only its own members have started, so a crash is blamed on no other."""
+            members = [tasks[index] for index in indices]
+            total = sum(task.seconds for task in members)
+            with self._keeping(members, "stacked", device) as keeper:
+                for task in members:
+                    worker.run.note(worker.job, "started", task.key)
+                    shares[task.key] = (keeper, task.seconds / total)
+                yield keeper
+            for task in members:
+                if task.key in shares:  # the stack was halved
+                    worker.run.note(worker.job, "waiting", task.key)
+
+        for index, outcome in train_stacked(trainings, device, one_stack):
+            keeper, share = shares.pop((task := tasks[index]).key)
             with worker.attempt(task):
                 if isinstance(outcome, Exception):
                     raise outcome
                 content = stages.checkpoint_of(worker.inputs(task), outcome)
-                # A stack's time falls to its first model; the totals are what count.
-                worker.finish(task, content, time.monotonic() - began)
-                began = time.monotonic()
-
-
-@contextmanager
-def _alone_on(device: str) -> Iterator[None]:
-    """A stack is sized to the GPU's free memory, so this user's jobs take turns on it."""
-    if device != "cuda":
-        yield
-        return
-    name = f"fslm-{os.getuid()}-{torch.cuda.get_device_properties(0).uuid}.lock"
-    with Path(tempfile.gettempdir(), name).open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-        torch.cuda.empty_cache()
+                worker.finish(task, content, share * keeper.seconds, device)

@@ -4,15 +4,13 @@ import json
 from pathlib import Path
 
 from fslm.engine.runs import Run, failures
-from fslm.formats.config_yaml import parse_yaml
-from fslm.study.config import Study
 from fslm.study.gather import write_experiment, write_study_report
-from fslm.study.plan import Plan
+from fslm.study.outline import Outline
 
 
 def report_of_run(run: Run) -> None:
-    study = Study(parse_yaml(run.facts["config"]))
-    outcome = write_study_report(Plan(study), lambda: failures(study.results))
+    study = Outline.decoded(run.outline.read_bytes())
+    outcome = write_study_report(study, lambda: failures(study.results))
     run.receipt("report").write_text(json.dumps(outcome))
 
 

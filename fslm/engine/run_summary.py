@@ -3,9 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from fslm.core.errors import FslmError
-from fslm.engine.runs import Event, Run, latest_events
+from fslm.engine.events import Event
+from fslm.engine.runs import Run, latest_events
 from fslm.study.plan import Plan
 from fslm.study.progress import Progress
 
@@ -29,6 +31,21 @@ def failure_lines(plan: Plan, events: Mapping[str, Event], existing: set[str]) -
     return lines
 
 
+def job_lines(run: Run) -> list[str]:
+    """Why jobs failed that did not then succeed, in SLURM's words and their own."""
+    by_cause = defaultdict(list)
+    for event in sorted(run.events()):
+        if event.outcome in ("lost", "fault") and not run.receipt(event.key).exists():
+            by_cause[event.message].append(event)
+    lines = []
+    for cause, events in list(by_cause.items())[:_NAMED_FAILURES]:
+        jobs = list(dict.fromkeys(event.key for event in events))
+        more = f" and {len(jobs) - 1:,} more" if len(jobs) > 1 else ""
+        log = f" (log: {events[0].log})" if Path(events[0].log).exists() else ""
+        lines += [f"  {cause}", f"    job {jobs[0]}{log}{more}"]
+    return lines
+
+
 def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> None:
     failures = failure_lines(plan, latest_events([run]), Progress(plan).existing)
     receipt, missing = run.receipt("report"), 0
@@ -36,11 +53,15 @@ def close_run(plan: Plan, run: Run, wanted_report: bool, succeeded: bool) -> Non
         from fslm.engine.report_jobs import report_of_run
 
         report_of_run(run)  # Snakemake did not get that far
+    warnings = dict.fromkeys(event.message for event in run.events() if event.outcome == "warning")
+    for warning in list(warnings)[:_NAMED_FAILURES]:
+        print(f"Warning: {warning}")
     # Only a report of this run: an older one may be of another config.
     if receipt.exists():
         missing, damaged, summary = json.loads(receipt.read_text())
         failures += [f"  {fault}" for fault in damaged]
         print(summary, flush=True)
+    failures += [] if succeeded else job_lines(run)
     if failures or missing:
         count = [f"{missing:,} of {len(plan.cells):,} models are missing."] if missing else []
         raise FslmError("\n".join([*count, *(["What failed:"] if failures else []), *failures]))

@@ -15,9 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fslm.core.atomic import write_atomically
+from fslm.engine.events import Event, Reader, append
 from fslm.engine.stopping import is_running
 from fslm.formats import seal
 from fslm.study.tasks import Task
+
+_POOL = "pool"
 
 
 class Job(NamedTuple):
@@ -25,16 +28,8 @@ class Job(NamedTuple):
     tokens: float  # of its largest task
     after: list[str]  # the jobs that make its tasks' parents
     keys: list[str]
-
-
-class Event(NamedTuple):
-    time: float
-    key: str
-    outcome: str  # started, done or failed
-    seconds: float
-    guessed_seconds: float
-    message: str
-    log: str
+    pooled: bool = False  # whether it shares its tasks with the other such jobs
+    gpu: str | None = None  # which of this machine's GPUs it has; "" for whichever it is given
 
 
 class Run:
@@ -49,9 +44,8 @@ class Run:
     def freeze(
         self, facts: Mapping[str, Any], jobs: Mapping[str, Job], tasks: Mapping[str, Task]
     ) -> None:
-        lines = (
-            f"{name} {json.dumps(tasks[key])}\n" for name, job in jobs.items() for key in job.keys
-        )
+        lists = {_POOL if job.pooled else name: job.keys for name, job in jobs.items()}
+        lines = (f"{name} {json.dumps(tasks[key])}\n" for name in lists for key in lists[name])
         write_atomically(self.folder / "tasks.txt", "".join(lines).encode())
         write_atomically(self.folder / "keys.txt", "\n".join(tasks).encode())
         sizes = {name: job._replace(after=[], keys=[]) for name, job in jobs.items()}
@@ -81,7 +75,11 @@ class Run:
             if run.folder == self.folder or (killed and run.facts["name"] == self.facts["name"]):
                 (run.folder / "ended").touch()
 
+    def job(self, name: str) -> Job:
+        return Job(*self.facts["jobs"][name])
+
     def tasks(self, job: str) -> list[Task]:
+        job = _POOL if self.job(job).pooled else job
         with (self.folder / "tasks.txt").open() as lines:
             mine = (line[len(job) :] for line in lines if line.startswith(f"{job} "))
             return [Task(*json.loads(line)) for line in mine]
@@ -92,13 +90,14 @@ class Run:
     def receipt(self, job: str) -> Path:
         return self.folder / f"{job}.done"
 
-    def note(
-        self, job: str, task: Task, outcome: str, seconds: float = 0, message: str = ""
-    ) -> None:
-        log = self.log(job).name
-        event = Event(time.time(), task.key, outcome, seconds, task.seconds, message, log)
-        with (self.folder / f"{job}.events").open("a") as file:
-            file.write(f"\n{json.dumps(event)}")
+    @property
+    def outline(self) -> Path:
+        return self.folder / "outline.json"
+
+    def note(self, job: str, outcome: str, key: str = "", **details: Any) -> None:
+        event = Event(time.time(), key or job, outcome, log=self.log(job).name, **details)
+        # The controller's own, so that no file has two writers.
+        append(self.folder / f"{'controller' if outcome == 'lost' else job}.events", event)
 
     def count_one(self, counter: str) -> int:
         """Add one to a count that all the run's jobs share: the size of a file."""
@@ -106,14 +105,21 @@ class Run:
             file.write(b".")
             return os.fstat(file.fileno()).st_size
 
+    def claim(self, key: str, job: str) -> bool:
+        """Whether this task of the pool is this job's to make: the first to ask has it."""
+        (claims := self.folder / "claims").mkdir(exist_ok=True)
+        try:
+            with (claims / key).open("x") as file:
+                file.write(job)
+        except FileExistsError:
+            return (claims / key).read_text() == job
+        return True
+
+    def claimed(self) -> set[str]:
+        return {path.name for path in self.folder.glob("claims/*")}
+
     def events(self, job: str = "*") -> Iterator[Event]:
-        for path in self.folder.glob(f"{job}.events"):
-            for line in path.read_text().splitlines():
-                try:
-                    event = Event(*json.loads(line))
-                except ValueError:
-                    continue  # blank, or cut short by a kill or a full disk
-                yield event._replace(log=str(self.folder / event.log))
+        return Reader(self.folder, job).new()
 
 
 def all_runs(results: Path) -> list[Run]:

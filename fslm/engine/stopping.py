@@ -4,54 +4,63 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 # The Snakemake process that starts the jobs on this machine.
 OWNER_VARIABLE = "FSLM_OWNER"
 INTERRUPTED = 130
-_POLL_SECONDS, _GRACE_SECONDS = 0.2, 3
+# A training that is told to stop saves its state first.
+_POLL_SECONDS, _GRACE_SECONDS = 0.1, 5
 
 
 class Terminator:
-    """In the Snakemake process: makes SIGTERM do what Ctrl-C does."""
+    """In the Snakemake process: SIGTERM and Ctrl-C end its jobs, and then the run."""
 
-    def __init__(self, jobs_run_here: bool) -> None:
-        self.asked, self._jobs_run_here, self._closed = False, jobs_run_here, threading.Event()
-        self._ender = threading.Thread(target=self._end_jobs, daemon=True)
+    def __init__(self, jobs_run_here: bool, on_stop: Callable[[], None]) -> None:
+        self.asked, self._jobs_run_here, self._on_stop = False, jobs_run_here, on_stop
+        self._closed, self._ender = (
+            threading.Event(),
+            threading.Thread(target=self._end_jobs, daemon=True),
+        )
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self._stop)
+            handle_stops(self._stop)
 
     def _stop(self, *_: object) -> None:
-        if self.asked:
-            return
-        self.asked = True
-        if self._jobs_run_here:
-            self._ender.start()
-        raise KeyboardInterrupt  # on a cluster, Snakemake then cancels its jobs
+        if not self.asked:
+            self.asked = True
+            self._on_stop()
+            if self._jobs_run_here:
+                self._ender.start()
+            raise KeyboardInterrupt  # on a cluster, Snakemake then cancels its jobs
 
     def _end_jobs(self) -> None:
         """Again and again, since a job may be just about to start."""
         import psutil
 
         began, seen = time.monotonic(), dict[psutil.Process, None]()
-        while not self._closed.is_set():
+        while not self._closed.is_set() or any(is_running(p.pid) and p.is_running() for p in seen):
             late = time.monotonic() - began > _GRACE_SECONDS
             found = [p for p in psutil.Process().children(recursive=True) if p not in seen]
             seen |= dict.fromkeys(found)
             for process in seen if late else found:
                 with suppress(psutil.Error):
                     process.send_signal(signal.SIGKILL if late else signal.SIGTERM)
-            self._closed.wait(_POLL_SECONDS)
-        for process in seen:
-            with suppress(psutil.Error):
-                process.kill()
+            time.sleep(_POLL_SECONDS)
 
     def close(self) -> None:
         self._closed.set()
         if self._ender.is_alive():
-            self._ender.join()
+            self._ender.join(2 * _GRACE_SECONDS)
+
+
+def handle_stops(handler: Any) -> None:
+    """Ctrl-C stays ignored if it is, as under nohup."""
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, handler)
 
 
 def is_running(process: int) -> bool:
@@ -77,6 +86,8 @@ def exit_with(parent: int) -> None:
     def watch() -> NoReturn:
         while os.getppid() == parent and owner_is_running():
             time.sleep(_POLL_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_GRACE_SECONDS)
         os._exit(INTERRUPTED)
 
     threading.Thread(target=watch, daemon=True).start()

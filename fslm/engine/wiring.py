@@ -1,6 +1,5 @@
 """What the Snakefile's rules ask for: paths, resources and inputs."""
 
-import math
 import os
 import shlex
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fslm.core.errors import FslmError
+from fslm.engine import chunks
 from fslm.engine.runs import Job, Run
 from fslm.engine.snakemake import Snakemake
 from fslm.engine.stopping import OWNER_VARIABLE
@@ -39,6 +39,7 @@ class Wiring:
         self.results = Path(facts["results"])
         self.folder = self.results / facts["name"]
         self.experiment_names = NAMES
+        self._max_minutes = facts["execution"]["max_minutes"]
         self._training_environment = facts["training_environment"]
         own, bundled = (folder / "envs" for folder in snakemake.snakefile_folders)
         self._environments = own if own.is_dir() else bundled
@@ -67,15 +68,14 @@ class Wiring:
         return self.jobs[name]
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
-        """Thrice the guess, since nodes differ and a worker may lack the kernels."""
-        return attempt * math.ceil(10 + 3 * self.job(wildcards.get("job", "report")).seconds / 60)
+        job = self.job(wildcards.get("job", "report"))
+        return chunks.minutes_to_ask(job.seconds, attempt, self._max_minutes)
 
     def megabytes(self, wildcards: Any, attempt: int) -> int:
-        return attempt * math.ceil(2_000 + self.job(wildcards.get("job", "report")).tokens * 2e-4)
+        return chunks.megabytes_to_ask(self.job(wildcards.get("job", "report")), attempt, False)
 
     def training_megabytes(self, wildcards: Any, attempt: int) -> int:
-        """With room for CUDA's libraries and a stack's data."""
-        return self.megabytes(wildcards, attempt) + attempt * 4_000
+        return chunks.megabytes_to_ask(self.job(wildcards.job), attempt, True)
 
     def inputs(self, wildcards: Any) -> list[str]:
         return []

@@ -2,16 +2,18 @@
 
 import errno
 import logging
-import sys
+import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fslm.core.errors import FslmError, clipped, is_out_of_memory, memory_message
+from fslm.engine import gpus
 from fslm.engine.runs import Run
+from fslm.engine.timings import group_of
 from fslm.store.files import Store
-from fslm.store.keys import STAGES
 from fslm.study import stages
 from fslm.study.config import Execution
 from fslm.study.inputs import Inputs
@@ -27,10 +29,16 @@ class Worker:
         self.run, self.job, self.tasks = run, job, tasks
         self.store = Store(Path(run.facts["results"]))
         self.execution = Execution.parse(run.facts["execution"])
-        self.short_of_memory = False
+        self.short_of_memory, self._pooled, self._said = False, run.job(job).pooled, set[str]()
+        # In a pool, the measures of each network, for the job that trains it.
+        self._following = defaultdict(list)
+        for task in (task for task in tasks if self._pooled and not task.trains_network):
+            self._following[task.parents["train"]].append(task)
 
     def is_due(self, task: Task) -> bool:
         """Checked at the last moment: an earlier try, or another study, may have made it."""
+        if self._pooled and task.trains_network and not self.run.claim(task.key, self.job):
+            return False
         if self.store.path(task.stage, task.key).exists():
             _log.info("%s: exists already", task.label)
             return False
@@ -46,7 +54,7 @@ class Worker:
     @contextmanager
     def attempt(self, task: Task) -> Iterator[None]:
         """Record a task's failure and go on, unless the disk is at fault."""
-        self.run.note(self.job, task, "started")
+        self.run.note(self.job, "started", task.key)
         try:
             yield
         except Exception as error:
@@ -62,32 +70,44 @@ class Worker:
     def fail(self, task: Task, message: str, with_traceback: bool = False) -> None:
         _log.error("%s: FAILED: %s", task.label, message, exc_info=with_traceback)
         with suppress(OSError):
-            self.run.note(self.job, task, "failed", message=message)
+            self.run.note(self.job, "failed", task.key, message=message)
 
-    def finish(self, task: Task, content: bytes, seconds: float) -> None:
+    def finish(self, task: Task, content: bytes, seconds: float, device: str = "cpu") -> None:
         self.store.write(task.stage, task.key, content)
-        self.run.note(self.job, task, "done", seconds)
+        timing = {
+            "seconds": seconds,
+            "guessed_seconds": task.seconds,
+            "group": group_of(task, device),
+        }
+        self.run.note(self.job, "done", task.key, **timing)
         _log.info("%s: %s (%.1f s)", task.label, self.store.path(task.stage, task.key), seconds)
-        if task.stage in ("train", "experiment"):
-            done, total = self.run.count_one(task.stage), self.run.facts["totals"][task.stage]
-            plural = STAGES[task.stage].plural
-            self.say(f"{plural} {done}/{total}: {task.label} ({seconds:.1f} s)")
 
     def say(self, message: str) -> None:
-        """On the terminal of a local run."""
-        sys.stderr.write(f"{message}\n")
+        """On the run's terminal."""
+        if message not in self._said:
+            self._said.add(message)
+            _log.info("%s", message)
+            self.run.note(self.job, "note", message=message)
 
     def make(self, task: Task) -> None:
-        with self.attempt(task):
-            began = time.monotonic()
-            content = stages.MAKERS[task.stage](self.inputs(task))
-            self.finish(task, content, time.monotonic() - began)
+        if self.is_due(task):
+            with self.attempt(task):
+                began = time.monotonic()
+                content = stages.MAKERS[task.stage](self.inputs(task))
+                self.finish(task, content, time.monotonic() - began)
+
+    def make_what_follows(self, network: Task) -> None:
+        for task in self._following[network.key]:
+            self.make(task)
 
     def work(self) -> None:
         for task in self.tasks:
-            if not task.trains_network and self.is_due(task):
+            if not (task.trains_network or self._pooled):
                 self.make(task)
-        if networks := [task for task in self.tasks if task.trains_network]:
-            from fslm.engine.network_queue import train_networks
+        networks = [task for task in self.tasks if task.trains_network]
+        if any(not self.store.path(task.stage, task.key).exists() for task in networks):
+            if gpu := self.run.job(self.job).gpu:
+                os.environ[gpus.VARIABLE] = gpu  # before torch is imported
+            from fslm.engine.network_queue import NetworkQueue
 
-            train_networks(self, networks)
+            NetworkQueue(self, networks).work()

@@ -28,7 +28,7 @@ _PRIME = 67_108_859  # below 2^26, so that a thousand products add up within 64 
 @checked
 def counterexample(p: Automaton, q: Automaton) -> tuple[str, ...] | None:
     """A string whose probabilities differ, or None. Symbols match by name."""
-    alphabet = tuple(dict.fromkeys(p.alphabet + q.alphabet))
+    alphabet = tuple(dict.fromkeys(map(str, p.alphabet + q.alphabet)))
     p, q = p._over(alphabet), q._over(alphabet)
     if p.deterministic and q.deterministic:
         return _between_deterministic(minimise(p), minimise(q))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
-from fslm.core.arguments import Count, checked
+from fslm.core.arguments import Count, Positive, checked
 from fslm.languages.automata import quantities
 from fslm.languages.automata.probabilistic import Automaton
 
@@ -13,7 +13,7 @@ _STARTS = 4
 
 @checked
 def capacity_floor(
-    automaton: Automaton, hidden_size: Count, max_length: Count | None = 128
+    automaton: Automaton, hidden_size: Count, max_length: Positive | None = 128
 ) -> float | None:
     """The best rank-D softmax fit to the states' distributions, weighted by expected visits.
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fslm.core.errors import FslmError
 from fslm.core.language_model import LanguageModel, tokens_per_group
-from fslm.core.strings import Strings
+from fslm.core.strings import Strings, places_of
 from fslm.languages.automata.quantities import Estimate
 
 
@@ -26,8 +26,7 @@ def divergences(log_p: np.ndarray, log_q: np.ndarray) -> np.ndarray:
 
 def matching_columns(p: LanguageModel, q: LanguageModel) -> np.ndarray:
     """For each of p's outcomes, the column of q with its name, or -1."""
-    index = {name: number for number, name in enumerate(q.alphabet)}
-    return np.array([*(index.get(name, -1) for name in p.alphabet), len(q.alphabet)])
+    return np.append(places_of(p.alphabet, q.alphabet), len(q.alphabet))
 
 
 def stepwise_kl(p: LanguageModel, q: LanguageModel, strings: Strings) -> StepwiseKL:

@@ -17,7 +17,7 @@ _Node = tuple[int, frozenset[int]]  # a state of p, and all those of q after the
 
 def forbidden(p: Automaton, q: Automaton, max_length: int | None = None) -> list[str] | None:
     """A string of p to whose first `max_length` tokens q gives no probability, or None."""
-    alphabet = tuple(dict.fromkeys(p.alphabet + q.alphabet))
+    alphabet = tuple(dict.fromkeys(map(str, p.alphabet + q.alphabet)))
     p, q = p._over(alphabet), q._over(alphabet)
     if (q.emissions[q.reachable][:, p.emissions[p.reachable].any(axis=0)] > 0).all():
         return None

@@ -66,6 +66,8 @@ def _table_beside(path: Path) -> Path | None:
 def write_automaton(automaton: Automaton, path: Path, format: str | None = None) -> None:
     """An AT&T file gets its symbol table beside it, as NAME.syms."""
     format = format_of(path, format)
+    if not all(isinstance(name, str) for name in (*automaton.alphabet, *automaton.state_names)):
+        automaton = automaton._over(tuple(map(str, automaton.alphabet)))
     with located(path):
         if format == "h5":
             from fslm.formats import hdf5

@@ -10,8 +10,8 @@ import safetensors.numpy
 from fslm.core.errors import FslmError
 from fslm.formats import packing, seal
 from fslm.learners.base import LearnedModel
+from fslm.learners.making import learner_of
 from fslm.learners.plugins.source import Source
-from fslm.learners.registry import learner_of
 
 
 def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> bytes:

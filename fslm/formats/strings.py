@@ -44,6 +44,7 @@ def read_strings(
 
 def format_strings(strings: Strings, format: str = "plain") -> str:
     """Neither format can mark a string as cut."""
+    strings = strings.over(tuple(map(str, strings.alphabet)))
     if _checked(format) == "plain":
         for name in strings.alphabet:
             if name.split() != [name]:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fslm.core.language_model import LanguageModel, OwnLanguageModel
 from fslm.core.settings import Settings
 from fslm.core.strings import Strings, as_strings
 from fslm.languages.automata.probabilistic import Automaton, every_string
+
+Device = Literal["auto", "cpu", "cuda"]
 
 
 class LearnedModel(OwnLanguageModel):
@@ -64,11 +66,15 @@ class Learner(Settings):
     is_network: ClassVar[bool] = False
 
     @checked
-    def fit(self, strings: Any, seed: Count = 0) -> LearnedModel:
+    def fit(self, strings: Any, seed: Count = 0, *, device: Device = "auto") -> LearnedModel:
         """Learn from `Strings`, or lists of symbol names. The same seed gives the same model."""
         strings = as_strings(strings)
         check_trainable(strings)
         self.check_size(len(strings.alphabet))
+        return self._fit_on(device, strings, seed)
+
+    def _fit_on(self, device: Device, strings: Strings, seed: int) -> LearnedModel:
+        """Only a network has a use for a GPU, as in a study."""
         return self._fit(strings, seed)
 
     @abstractmethod

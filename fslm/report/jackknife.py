@@ -6,7 +6,7 @@ largest automata do. This one errs on the wide side.
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 _SINGULAR = 1e-10
 
@@ -19,7 +19,7 @@ def standard_error(estimate: np.ndarray, leaving_one_out: np.ndarray) -> np.ndar
 
 def margin(se: np.ndarray, clusters: int) -> np.ndarray:
     """Half the width of a 95% interval."""
-    return se * stats.t.ppf(0.975, clusters - 1)
+    return se * special.stdtrit(clusters - 1, 0.975)
 
 
 def coefficient_errors(design: np.ndarray, response: np.ndarray, groups: pd.Series) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 from fslm.core.atomic import abandoned_writes
 from fslm.core.errors import FslmError
 from fslm.formats.seal import NewerFormatError
+from fslm.store import snapshots
 from fslm.store.files import Store, decode_record
 from fslm.store.keys import STAGES
 
@@ -20,7 +21,10 @@ def unused(store: Store, keys_in_use: Callable[[], set[str]]) -> list[Path]:
     for stage, keys in listed.items():
         paths += [store.path(stage, key) for key in sorted(keys - used)]
         paths += abandoned_writes(store.folder(stage), _ABANDONED_SECONDS)
-    return [path for path in paths if not _is_newer(path)]
+    folder, unfinished = store.results / "store" / snapshots.FOLDER, used - listed["train"]
+    caches = [path for path in folder.glob("[!.]*") if path.name.split("-")[0] not in unfinished]
+    caches += abandoned_writes(folder, _ABANDONED_SECONDS)
+    return [path for path in paths if not _is_newer(path)] + sorted(caches)
 
 
 def _is_newer(path: Path) -> bool:

@@ -15,7 +15,8 @@ from fslm.core.settings import Settings, Sizes, as_list
 from fslm.formats.config_yaml import read_config
 from fslm.languages.base import Family
 from fslm.languages.datasets import Data
-from fslm.learners.neural.settings import Backend, Device, NeuralLearner
+from fslm.learners.base import Device
+from fslm.learners.neural.settings import Backend, NeuralLearner
 from fslm.study.experiments import Experiments
 from fslm.study.measures.registry import evaluation_settings, measures_of
 from fslm.study.overrides import merged
@@ -33,6 +34,7 @@ class Execution(Settings):
     device: Device = "auto"
     backend: Backend = "auto"
     chunk_size: int | Literal["auto"] = "auto"
+    max_minutes: int = Field(120, ge=1, le=1_000_000)
 
     @field_validator("chunk_size", mode="before")
     @classmethod
@@ -40,6 +42,10 @@ class Execution(Settings):
         if value != "auto" and not re.fullmatch("[1-9][0-9]*", str(value)):
             raise FslmError(f"must be auto or a whole number from 1, got {brief(value)}")
         return value
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.device != "cpu" and self.backend != "compiled"
 
     @model_validator(mode="after")
     def _kernels_need_a_cpu(self) -> Self:

@@ -21,11 +21,11 @@ from fslm.report.results import Results, sweep_column, tabulate
 from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.store.keys import relative_path
-from fslm.study.config import Study
 from fslm.study.experiments import summarise
 from fslm.study.inputs import language_of
 from fslm.study.measures.registry import MEASURES
-from fslm.study.plan import Cell, Plan
+from fslm.study.outline import Outline
+from fslm.study.plan import Cell
 from fslm.study.tasks import Task
 
 _PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
@@ -45,9 +45,9 @@ def _measured_columns() -> tuple[list[str], list[str]]:
     return [c for kind in kinds for c in kind.columns], [c for kind in kinds for c in kind.unlisted]
 
 
-def _sweep_columns(study: Study) -> dict[str, str]:
+def _sweep_columns(study: Outline) -> dict[str, str]:
     """Each swept setting of a learner, and its column."""
-    swept = {name for learner in study.learners for name in learner.variants[0].swept}
+    swept = {name for cell in study.cells for name in cell.learner_sweep}
     columns: dict[str, str] = {}
     taken = [*Data.model_fields, *(name for names in _measured_columns() for name in names)]
     for name in sorted(swept, key=lambda name: ("." in name, name)):
@@ -81,15 +81,15 @@ def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
 class _Reading:
     """The measures' files. The stamp is of the very bytes that were read here."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.store, self.columns = Store(plan.study.results), _sweep_columns(plan.study)
+    def __init__(self, study: Outline) -> None:
+        self.store, self.columns = Store(study.results), _sweep_columns(study)
         self.existing = set().union(*(self.store.keys(kind.stage) for kind in MEASURES.values()))
-        self.fingerprint = stamps.Fingerprint(plan.study.resolved())
+        self.fingerprint = stamps.Fingerprint(study.settings)
         self.damaged: dict[str, str] = {}
         self.rows: list[tuple[Cell, Row]] = []
         self.incomplete: list[tuple[Cell, Task]] = []
         self._facts = cache(self._facts_anew)
-        for cell in plan.cells:
+        for cell in study.cells:
             found = {name: self._values(task) for name, task in cell.measures.items()}
             lacking = (cell.measures[name] for name, values in found.items() if not values)
             self.incomplete += [(cell, task) for task in islice(lacking, 1)]
@@ -136,7 +136,7 @@ def _pictures(table: pd.DataFrame) -> Iterator[Picture]:
     return (picture for measure in MEASURES.values() for picture in measure.pictures(table))
 
 
-def _summary(study: Study, rows: list[tuple[Cell, Row]]) -> str:
+def _summary(study: Outline, rows: list[tuple[Cell, Row]]) -> str:
     """Each learner's mean KL, for each value of what is swept. Seeds are repeats."""
     groups = defaultdict(list)
     for cell, row in sorted(rows, key=lambda pair: pair[0].learner):
@@ -152,12 +152,12 @@ def _summary(study: Study, rows: list[tuple[Cell, Row]]) -> str:
     return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
 
 
-def write_study_report(plan: Plan, failures: Callable[[], Mapping[str, str]] = dict) -> Outcome:
+def write_study_report(study: Outline, failures: Callable[[], Mapping[str, str]] = dict) -> Outcome:
     """Of what is finished. `failures` gives, by key, why files could not be made."""
-    study, reading = plan.study, _Reading(plan)
+    reading = _Reading(study)
     sweeps, settings = (
-        [*study.data[0].swept, *reading.columns.values()],
-        format_config(study.resolved()),
+        [*study.cells[0].data_sweep, *reading.columns.values()],
+        format_config(study.settings),
     )
     failed = failures() if reading.incomplete else {}
 
@@ -175,7 +175,7 @@ def write_study_report(plan: Plan, failures: Callable[[], Mapping[str, str]] = d
         return report_files(title, results, _pictures, settings, missing, parts)
 
     # The splits answer different questions, so each also gets a report of its own.
-    splits = sorted({data.swept["split"] for data in study.data}) if "split" in sweeps else []
+    splits = sorted({cell.data_sweep["split"] for cell in study.cells}) if "split" in sweeps else []
     files = {"config.yaml": settings.encode()}
     for split in splits:
         part = files_of(split, f"{study.name}, {split} split")

@@ -5,7 +5,7 @@ from typing import Any
 
 from fslm.formats import checkpoint, hdf5
 from fslm.languages.datasets import Data
-from fslm.learners import registry
+from fslm.learners import making
 from fslm.learners.base import LearnedModel, Learner
 from fslm.store.files import encode_json, new_record
 from fslm.store.keys import canonical, digest_of, seed_of
@@ -47,7 +47,7 @@ def _make_dataset(inputs: Inputs) -> bytes:
 
 
 def learner_of(inputs: Inputs) -> Learner:
-    return registry.learner_of(inputs.task.values, inputs.code)
+    return making.learner_of(inputs.task.values, inputs.code)
 
 
 def training_seed(task: Task) -> int:

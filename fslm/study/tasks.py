@@ -12,6 +12,7 @@ class Task(NamedTuple):
     parents: Mapping[str, str]  # stage: key
     subject: str  # the language, and
     learner: str = ""  # the learner, for messages
+    kind: str = ""  # the learner's
     seconds: float = 0  # a guess, on one core
     tokens: float = 0  # a guess at the tokens that it holds in memory
     trains_network: bool = False

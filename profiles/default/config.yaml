@@ -4,4 +4,3 @@ keep-going: true # one failing job stops no other
 rerun-incomplete: true
 rerun-triggers: [mtime] # keys decide what runs, not Snakemake's record of code and parameters
 scheduler: greedy
-quiet: [rules, host] # fslm prints its own progress

@@ -17,7 +17,7 @@ NOTHING = (0, 0, 0, 0, 0)
 def test_networks_give_identical_numbers_twice_and_then_nothing_to_do(tmp_path):
     first = Folder(tmp_path / "first", {**TINY, "learners": TINY_NETWORKS})
     output = first.snakemake().text
-    for words in ("Mean KL", "results/tiny/report.html", "lstm: backend", "checkpoints 4/4"):
+    for words in ("Mean KL", "results/tiny/report.html", "lstm: backend", "4/4 models done"):
         assert words in output
     second = Folder(tmp_path / "second", {**first.config, "execution": {"chunk_size": 3}})
     second.snakemake()
@@ -112,7 +112,7 @@ def test_any_store_path_is_a_target(study):
 
 def test_one_job_for_each_file_gives_the_same_files(finished_study, tmp_path):
     folder = Folder(tmp_path, {**TINY, "execution": {"chunk_size": 1}})
-    assert "14 of 14 steps" in folder.snakemake().text  # 12 files, then report and all
+    assert "14 of 14 steps" in folder.snakemake("--verbose").text  # 12 files, then report and all
     assert folder.contents() == finished_study.contents()
 
 

@@ -17,8 +17,9 @@ def test_time_spent_and_left_follow_the_logged_tasks(tmp_path):
         if task is not left:
             Store(tmp_path).write(task.stage, task.key, b"")
     for task in finished:
-        run.note("job", plan.tasks[task.parents["train"]], "done", 600)
-        run.note("job", task, "done", 6_000 if task.learner == left.learner else 300)
+        slow = 6_000 if task.learner == left.learner else 300
+        for one, seconds in [(plan.tasks[task.parents["train"]], 600), (task, slow)]:
+            run.note("job", "done", one.key, seconds=seconds, guessed_seconds=one.seconds)
     text = describe(plan, 2)
     assert "Time spent: 2.3 hours of work on 6 files; 5 more have no log." in text
     assert [

@@ -97,7 +97,8 @@ def test_sampling_never_scores_a_prefix_again(kind, monkeypatch):
 def test_parameters_are_counted_and_logits_lie_where_the_floor_assumes(kind):
     chosen = small_learner(kind).model_copy(update={"hidden_size": 50})
     network = chosen.network(60).double().eval()
-    assert chosen.count_parameters(60) == sum(p.numel() for p in network.parameters())
+    shapes = [(name, parameter.shape) for name, parameter in network.named_parameters()]
+    assert list(chosen.parameter_shapes(60).items()) == shapes
     for parameter in network.parameters():
         parameter.data += 0.3 * torch.randn_like(parameter)
     logits = network(torch.randint(60, (40, 10))).detach().flatten(0, 1)

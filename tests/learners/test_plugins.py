@@ -206,6 +206,11 @@ def test_an_old_checkpoint_with_an_unsaved_tensor_is_refused(tmp_path, monkeypat
         ("import importlib; WEIGHT = importlib.import_module('helper').WEIGHT", "helper.py"),
         ("from helper import WEIGHT", "far/helper.py"),
         (
+            "import pathlib, sys; HERE = pathlib.Path(__file__).resolve().parents[0]; "
+            "sys.path += [str(HERE / 'lib')]; from helper import WEIGHT",
+            "lib/helper.py",
+        ),
+        (
             "import os, sys; sys.path.append(os.path.join(os.path.dirname(__file__), 'lib')); "
             "from helper import WEIGHT",
             "lib/helper.py",
@@ -260,3 +265,54 @@ def test_an_import_that_the_key_would_miss_is_refused_and_installed_ones_do_not_
     (tmp_path / "random.py").touch()
     recipe = plugin(tmp_path, "custom", "import elsewhere, random\n" + COUNTS).recipe()
     assert "imports_sha256" not in recipe
+
+
+def test_a_plugin_may_be_part_of_a_package_or_load_a_file_by_its_path(tmp_path):
+    change = "from .. import BASE; from ..layers import WEIGHT; table[:, 0] *= BASE * WEIGHT"
+    texts = {
+        "lab/__init__.py": "BASE = 1",
+        "lab/layers.py": "WEIGHT = 2",
+        "lab/models/__init__.py": UNIGRAM.format(change=change, after=""),
+        "lab/models/mine.py": UNIGRAM.format(change=change, after="") + "PATH = 'extra.py'",
+        "lab/models/extra.py": "",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    expected = plugin(tmp_path, "custom", UNIGRAM.format(change="table[:, 0] *= 2", after="")).fit(
+        STRINGS
+    )
+    for name in ("__init__.py", "mine.py"):
+        chosen = fslm.learner("custom", path=tmp_path / "lab/models" / name)
+        assert (chosen.fit(STRINGS).log_probs(STRINGS) == expected.log_probs(STRINGS)).all()
+    (tmp_path / "lab/models/extra.py").write_text("# edited")
+    assert fslm.learner("custom", path=tmp_path / "lab/models/mine.py").recipe() != chosen.recipe()
+
+
+def test_a_name_that_python_would_find_elsewhere_is_refused(tmp_path):
+    for name in ("helper.py", "lib/helper.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    start = f"import sys; sys.path.insert(0, '{tmp_path}/LIB'.replace('LIB', 'lib')); import helper"
+    with pytest.raises(FslmError, match=r"helper could be .* or .*lib/helper\.py"):
+        plugin(tmp_path, "custom", start + COUNTS).fit(STRINGS)
+
+
+def test_a_module_that_the_caller_has_imported_is_shared(tmp_path, monkeypatch):
+    (tmp_path / "knobs.py").write_text("WEIGHT = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    knobs, scores = __import__("knobs"), []
+    text = UNIGRAM.format(change="import knobs; table[:, 0] *= knobs.WEIGHT", after="")
+    for knobs.WEIGHT in (1, 9):
+        scores.append(plugin(tmp_path, "custom", text).fit(STRINGS).log_probs(["b"])[0])
+    del sys.modules["knobs"]
+    assert scores[0] > scores[1]
+
+
+def test_buffers_that_move_in_training_are_no_look_ahead(tmp_path):
+    text = edited(
+        module(),
+        "nn.Linear(8, vocabulary)",
+        "nn.utils.parametrizations.spectral_norm(nn.Linear(8, vocabulary))",
+    )
+    assert np.isfinite(plugin(tmp_path, "module", text).fit(STRINGS).log_probs(STRINGS)).all()

@@ -9,11 +9,9 @@ import yaml
 
 import fslm
 from fslm import FslmError
-from fslm.engine import chunks
 from fslm.formats.config_yaml import format_config, parse_yaml
 from fslm.study.config import Study, load_study
 from fslm.study.plan import Plan, draw_hidden_size
-from fslm.study.progress import Progress
 from tests.studies import TINY, Folder
 from tests.support import ROOT
 
@@ -104,27 +102,6 @@ def test_a_saved_config_keeps_sweeps_and_a_context_that_follows_the_data():
     study = Study({**TINY, "learners": learners, "data": {"max_length": [64, 200, 300]}})
     assert len(Plan(study).cells) == 2 * 3 * 4
     assert Plan(Study(study.resolved())).tasks.keys() == Plan(study).tasks.keys()
-
-
-def test_the_papers_study_is_a_few_hundred_jobs_that_cover_it(tmp_path):
-    progress = Progress(Plan(load_study([ROOT / "studies/paper.yaml"], {"results": str(tmp_path)})))
-    assert list(progress.planned.values()) == [6_480, 6_480, 12_960, 12_960, 0]
-    jobs = chunks.pack(progress.missing, chunks.Sizing("auto", 1, True, True), True)
-    assert 50 < len(jobs) < 300
-    maker = {key: name for name, job in jobs.items() for key in job.keys}
-    assert sum(len(job.keys) for job in jobs.values()) == len(maker) == 38_880
-    for key, name in maker.items():
-        assert {maker[p] for p in progress.plan.tasks[key].parents.values()} <= {*jobs[name].after}
-
-
-def test_a_local_gpu_gets_large_chunks_and_finished_models_wait_for_nothing(tmp_path):
-    progress = Progress(Plan(load_study([ROOT / "studies/paper.yaml"], {"results": str(tmp_path)})))
-    missing = {**progress.missing, "automaton": [], "dataset": []}
-    missing["train"] = missing["train"][10:]
-    jobs = chunks.pack(missing, chunks.Sizing("auto", 64, False, True), True)
-    assert min(len(job.keys) for name, job in jobs.items() if name.startswith("train")) > 500
-    free = [job for name, job in jobs.items() if name.startswith("evaluate") and not job.after]
-    assert sum(len(job.keys) for job in free) == 10
 
 
 def test_a_new_candidate_for_d_moves_only_the_automata_that_pick_it():

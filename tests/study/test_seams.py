@@ -14,6 +14,7 @@ from fslm.study.config import Study
 from fslm.study.gather import write_study_report
 from fslm.study.measures.base import Measure
 from fslm.study.measures.registry import MEASURES
+from fslm.study.outline import Outline
 from fslm.study.plan import Plan
 from fslm.study.progress import Progress
 from fslm.study.sources import FAMILIES
@@ -71,7 +72,7 @@ class Emptiness(Measure):
 
 def reported(values):
     made = make_here(plan := Plan(Study(values)))
-    assert write_study_report(plan).missing == 0
+    assert write_study_report(Outline.of(plan)).missing == 0
     assert Progress(plan).report_is_current()
     with (plan.study.folder / "results.csv").open() as file:
         return made, list(csv.DictReader(file)), (plan.study.folder / "report.html").read_text()

@@ -11,7 +11,7 @@ from fslm.core import limits
 from fslm.core.arguments import Count, checked, items_of, names, numbers
 from fslm.core.errors import FslmError
 from fslm.core.language_model import OwnLanguageModel, check_sample_size, strings_from_steps
-from fslm.core.strings import Strings, offsets_of, spans
+from fslm.core.strings import Strings, offsets_of, places_of, spans
 
 # Sums this close to one are left as they are, so that a round trip changes no bit.
 _ROUNDING = 1e-12
@@ -274,10 +274,9 @@ class Automaton(OwnLanguageModel):
 
     def _over(self, alphabet: Sequence[str]) -> "Automaton":
         """The same, numbered by an alphabet that holds its own."""
-        index = {name: number for number, name in enumerate(alphabet)}
-        symbols = np.array([index[name] for name in self.alphabet], np.int64)
-        arcs = self.arcs._replace(symbol=symbols[self.arcs.symbol])
-        return Automaton(alphabet, self.initial, self.final, arcs)
+        arcs = self.arcs._replace(symbol=places_of(self.alphabet, alphabet)[self.arcs.symbol])
+        names = tuple(map(str, self.state_names))
+        return Automaton(alphabet, self.initial, self.final, arcs, state_names=names)
 
 
 def every_string(alphabet: Sequence[str]) -> Automaton:

@@ -1,93 +1,91 @@
-"""A trained network as a language model."""
+"""A trained network as a language model. Where the kernels can score it, it needs no torch."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from fslm.core.errors import FslmError
 from fslm.core.language_model import Follower
-from fslm.core.strings import Strings, spans
+from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel
+from fslm.learners.neural.kernels import calls
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from fslm.learners.neural.settings import NeuralLearner
 
-SCORING_TOKENS = 1_024
 _FOLLOWED_FLOATS = 2**28
-
-
-class Stateful(nn.Module, ABC):
-    """A network that can read one token more without reading the others again."""
-
-    @abstractmethod
-    def advance(self, tokens: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """The logits after `tokens` [batch], and the state: empty at first, then [batch, …]."""
-
-    @abstractmethod
-    def floats_per_string(self, length: int) -> int:
-        """About what `advance` holds for one string, up to this length."""
-
-
-def padded(strings: Strings, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
-    """The inputs [strings, longest], and which of their places hold real tokens."""
-    real = np.arange(max(1, strings.token_counts.max())) < strings.token_counts[:, None]
-    inputs = np.zeros(real.shape, np.int64)
-    inputs[real] = strings.inputs
-    return torch.from_numpy(inputs).to(device), torch.from_numpy(real).to(device)
+# The kernels keep every activation of a string, as training must.
+_LONGEST_COMPILED = 4_096
 
 
 class NeuralModel(LearnedModel):
     learner: "NeuralLearner"
 
     def __init__(
-        self, learner: "NeuralLearner", alphabet: Sequence[str], network: nn.Module
+        self, learner: "NeuralLearner", alphabet: Sequence[str], weights: Mapping[str, np.ndarray]
     ) -> None:
         super().__init__(learner, alphabet)
-        self.network = network.cpu().eval()
+        self._weights, self._longest_compiled = dict(weights), 0
+        if not learner.obstacle("compiled"):
+            shapes = {name: array.shape for name, array in weights.items()}
+            calls.check_shapes(learner.parameter_shapes(len(self.alphabet) + 1), shapes)
+            self._longest_compiled = learner.kernel().shape.get("context", _LONGEST_COMPILED)
+
+    @classmethod
+    def trained(
+        cls, learner: "NeuralLearner", alphabet: Sequence[str], network: "nn.Module"
+    ) -> "NeuralModel":
+        state = network.cpu().eval().state_dict()
+        model = cls(
+            learner, alphabet, {name: value.numpy().copy() for name, value in state.items()}
+        )
+        model.network = network
+        return model
 
     @classmethod
     def restored(
         cls, learner: "NeuralLearner", alphabet: Sequence[str], weights: Mapping[str, np.ndarray]
     ) -> "NeuralModel":
-        with learner.blamed(), torch.random.fork_rng(devices=[]):
-            network = learner.network(len(alphabet) + 1)
-            try:
-                network.load_state_dict({name: torch.tensor(a) for name, a in weights.items()})
-            except RuntimeError as error:
-                raise FslmError(f"the weights do not fit the settings: {error}") from None
-            return cls(learner, alphabet, network)
+        model = cls(learner, alphabet, weights)
+        if not model._longest_compiled:
+            model.network = model._rebuilt()  # weights that do not fit show now
+        return model
+
+    @cached_property
+    def network(self) -> "nn.Module":
+        return self._rebuilt()
+
+    def _rebuilt(self) -> "nn.Module":
+        from fslm.learners.neural.networks import rebuilt
+
+        with self.learner.blamed():
+            return rebuilt(lambda: self.learner.network(len(self.alphabet) + 1), self._weights)
 
     def weights(self) -> dict[str, np.ndarray]:
-        with self.learner.blamed():
-            return {name: value.numpy().copy() for name, value in self.network.state_dict().items()}
+        return dict(self._weights)
 
     def _next_log_probs(self, strings: Strings) -> np.ndarray:
-        table = np.empty((len(strings.targets), len(self.alphabet) + 1))
-        with self.learner.blamed(), torch.no_grad():
-            for indices in strings.groups(SCORING_TOKENS):
-                group = strings.take(indices)
-                inputs, real = padded(group)
-                rows = spans(strings.token_offsets[indices], group.token_counts)
-                table[rows] = self.network(inputs)[real].double().log_softmax(-1).numpy()
-        return table
+        if 0 < strings.token_counts.max(initial=0) <= self._longest_compiled:
+            return calls.log_probs(self.learner, self._weights, strings)
+        from fslm.learners.neural.networks import log_probs
+
+        with self.learner.blamed():
+            return log_probs(self.network, strings)
 
     def _followed_at_once(self, longest: int) -> int:
+        from fslm.learners.neural.networks import Stateful
+
         most = super()._followed_at_once(longest)
         if not isinstance(self.network, Stateful):
             return most
         return max(1, min(most, _FOLLOWED_FLOATS // self.network.floats_per_string(longest)))
 
     def _follow(self, count: int) -> Follower:
+        from fslm.learners.neural.networks import Stateful, follow
+
         if not isinstance(self.network, Stateful):
-            return (yield from super()._follow(count))
-        tokens, state = np.full(count, len(self.alphabet)), list[Tensor]()
-        while True:
-            with torch.no_grad():
-                logits, state = self.network.advance(torch.from_numpy(tokens), state)
-            going, tokens = yield logits.double().log_softmax(-1).numpy()
-            if not going.all():
-                state = [part[torch.from_numpy(going)] for part in state]
+            return super()._follow(count)
+        return follow(self.network, np.full(count, len(self.alphabet)))

@@ -1,6 +1,7 @@
 """What each step of training is given: its strings, its learning rate and its dropout key."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,9 @@ class Stretch(NamedTuple):
     rates: np.ndarray  # [steps, models]
     keys: np.ndarray  # [steps, models]
 
+    def after(self, steps: int) -> "Stretch":
+        return Stretch(*(array[steps:] for array in self))
+
     def of(self, model: int) -> Iterator[Step]:
         for place, number in enumerate(self.numbers.tolist()):
             batch, rate, key = (array[place, model] for array in self[1:])
@@ -42,14 +46,14 @@ def _batches(training: Training) -> Iterator[np.ndarray]:
 
 
 class Schedule:
-    def __init__(self, trainings: Sequence[Training]) -> None:
-        self.trainings = trainings
+    def __init__(self, trainings: Sequence[Training], taken: int = 0) -> None:
+        self.trainings, self.taken = trainings, taken
         # Each model's last step. The loop lowers it to stop that model.
         self.last = np.array([training.steps for training in trainings])
 
     def __iter__(self) -> Iterator[Stretch]:
-        trainings, first = self.trainings, 1
-        streams = [_batches(training) for training in trainings]
+        trainings, first = self.trainings, self.taken + 1
+        streams = [islice(_batches(training), self.taken, None) for training in trainings]
         size = max(min(t.learner.batch_size, len(t.strings)) for t in trainings)
         while first <= self.last.max():
             numbers = np.arange(first, min(first + _STRETCH, self.last.max() + 1))

@@ -1,16 +1,19 @@
 """What the gradient-trained learners share: their settings, and the way into training."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from fslm.core import limits
 from fslm.core.strings import Strings
-from fslm.learners.base import Capacity, LearnedModel, Learner
+from fslm.learners.base import Capacity, Device, LearnedModel, Learner
+from fslm.learners.neural.kernels import library
+from fslm.learners.neural.kernels.calls import Kernel
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from fslm.learners.neural.backends.stacked_layers import StackedNetwork
 
 Backend = Literal["auto", "compiled", "torch", "stacked", "reference"]
-Device = Literal["auto", "cpu", "cuda"]
+Shapes = dict[str, tuple[int, ...]]
 
 # What the loop or every backend honours. A setting in neither this nor an architecture's
 # `fast_paths` sends a model down the plain path, unless its value is neutral.
@@ -26,15 +29,6 @@ _SERVED_EVERYWHERE = frozenset(
     {"kind", "hidden_size", "epochs", "batch_size", "learning_rate", "seed"}
     | {"beta1", "beta2", "epsilon", "weight_decay"}
 )
-
-
-class Kernel(NamedTuple):
-    """How to call an architecture's kernel.c."""
-
-    name: str
-    shape: Mapping[str, int]  # its fields of `Shape` in kernels/model.h
-    dropout: float
-    in_vectors: Mapping[str, int]  # the sizes that must be whole vectors, by their names
 
 
 class NeuralLearner(Learner):
@@ -66,8 +60,15 @@ class NeuralLearner(Learner):
         """A new network, initialised from torch's global generator."""
 
     @abstractmethod
+    def parameter_shapes(self, vocabulary: int) -> Shapes:
+        """In the network's order, without building it."""
+
     def count_parameters(self, vocabulary: int) -> int:
-        """Without building the network."""
+        return sum(map(math.prod, self.parameter_shapes(vocabulary).values()))
+
+    def launches(self, longest: int) -> int:
+        """About how many kernels a step on a GPU is, if it is the launches that take the time."""
+        return 0
 
     @property
     def state_size(self) -> int | None:
@@ -90,17 +91,27 @@ class NeuralLearner(Learner):
     def own_fast_paths(cls) -> Mapping[Backend, Collection[str]]:
         return vars(cls).get("fast_paths", {})
 
-    def unserved(self, backend: Backend) -> list[str]:
-        """The settings that one of its fast paths would ignore."""
+    def obstacle(self, backend: Backend) -> str | None:
+        """Why this fast path cannot serve exactly this model."""
+        if backend not in self.own_fast_paths():
+            return f"kind {self.kind} has no backend {backend}"
         served = {*_SERVED_EVERYWHERE, *self.own_fast_paths()[backend], "version"}
-        return sorted(self.recipe().keys() - served)
+        if unserved := sorted(self.recipe().keys() - served):
+            return f"backend {backend} does not know {', '.join(unserved)}"
+        if backend != "compiled":
+            return None
+        return self.kernel().obstacle() if library.runnable() else "the kernels are not built"
 
     def check_size(self, symbols: int) -> None:
         what = f"with {symbols:,} symbols and D = {self.hidden_size}, the number of parameters"
         limits.check(what, self.count_parameters(symbols + 1), limits.PARAMETERS)
 
-    def _head_parameters(self, width: int, vocabulary: int) -> int:
-        return self.hidden_size * (width + 1 + vocabulary)
+    def _head_shapes(self, width: int, vocabulary: int) -> Shapes:
+        return {
+            "head.projection.weight": (self.hidden_size, width),
+            "head.projection.bias": (self.hidden_size,),
+            "head.output.weight": (vocabulary, self.hidden_size),
+        }
 
     def blamed(self) -> AbstractContextManager[None]:
         """Every call into the network is made inside this."""
@@ -118,10 +129,13 @@ class NeuralLearner(Learner):
         return self.epochs * parameters * (tokens + 30 * strings / self.batch_size) * 6 / 50e9
 
     def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+        return self._fit_on("auto", strings, seed)
+
+    def _fit_on(self, device: Device, strings: Strings, seed: int) -> LearnedModel:
         from fslm.learners.neural.dispatch import train
         from fslm.learners.neural.training import Training
 
-        return train(Training(self, strings, seed))
+        return train(Training(self, strings, seed), device=device)
 
     @property
     def capacity(self) -> Capacity | None:

@@ -16,6 +16,9 @@ from fslm.learners.neural.model import NeuralModel
 if TYPE_CHECKING:
     from fslm.learners.neural.settings import NeuralLearner
 
+# Guesses, not measurements; `fslm doctor` measures a machine's steps.
+_CUDA_START_SECONDS, _LAUNCH_SECONDS = 10, 2e-6
+
 
 @dataclass
 class Training:
@@ -41,6 +44,19 @@ class Training:
     def steps(self) -> int:
         return self.learner.epochs * math.ceil(len(self.strings) / self.learner.batch_size)
 
+    @property
+    def cpu_seconds(self) -> float:
+        """A guess. It takes the kernels to be used, where they can be."""
+        learner = self.learner
+        slower = 5 if learner.own_fast_paths() and learner.obstacle("compiled") else 1
+        return slower * learner.seconds(len(self.strings), len(self.strings.targets))
+
+    @property
+    def faster_on_gpu(self) -> bool:
+        """Alone, a small network waits for the launch of its kernels, and for CUDA to start."""
+        launches = self.steps * self.learner.launches(int(self.strings.token_counts.max()))
+        return self.cpu_seconds > _CUDA_START_SECONDS + launches * _LAUNCH_SECONDS
+
     def start(self) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.torch_seed)
@@ -53,7 +69,7 @@ class Training:
         if not (finite and np.isfinite(losses).all()):
             raise DivergedError(f"training diverged: the loss or a weight is not finite; {advice}")
         # Adam keeps most blow-ups finite, so a loss far above knowing nothing counts too.
-        model = NeuralModel(self.learner, self.strings.alphabet, network)
+        model = NeuralModel.trained(self.learner, self.strings.alphabet, network)
         probe = self.strings.take(np.arange(len(self.strings))[:: -(-len(self.strings) // 64)])
         final = -model.log_probs(probe).sum() / max(1, len(probe.targets))
         last = np.maximum(losses[-max(1, len(losses) // 10) :].mean(), final)

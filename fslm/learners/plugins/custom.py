@@ -56,6 +56,9 @@ class CustomModel(LearnedModel):
         """A prefix must get the same distributions, whatever follows it and whatever its batch."""
         probe = strings.take(np.argsort(-strings.lengths, kind="stable")[:_PROBED_STRINGS])
         whole = self.next_log_probs(probe)
+        with self.learner.blamed():
+            if not np.allclose(whole, self.next_log_probs(probe), rtol=1e-4, atol=1e-4):
+                raise FslmError("it gives other scores each time that it is asked")
         for number, length in enumerate(probe.lengths.tolist()):
             kept, first = length // 2, probe.token_offsets[number]
             symbols = probe.symbols[probe.offsets[number] :][:kept]

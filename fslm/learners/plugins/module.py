@@ -6,7 +6,7 @@ from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.settings import NeuralLearner, Shapes
 from fslm.learners.plugins.probe import take_probe
 from fslm.learners.plugins.settings import PluginSettings
 
@@ -24,8 +24,8 @@ class ModuleLearner(PluginSettings, NeuralLearner):
         "once it is in eval mode"
     )
 
-    def count_parameters(self, vocabulary: int) -> int:
-        return 0  # planning runs no code, so `network` counts them
+    def parameter_shapes(self, vocabulary: int) -> Shapes:
+        return {}  # planning runs no code, so `network` counts them
 
     def network(self, vocabulary: int) -> "nn.Module":
         from torch import nn

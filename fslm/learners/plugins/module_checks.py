@@ -10,6 +10,10 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
     """Uses `network` up: its weights are shaken, since a zero gate could hide a leak."""
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise FslmError("it has no parameters to train")
+    if not all(isinstance(value, Tensor) for value in network.state_dict().values()):
+        raise FslmError("its state_dict holds something other than tensors, which cannot be saved")
+    if network.train() is not network:
+        raise FslmError("its train method must return self")
     time = max(longest, 2)
     tokens = torch.randint(vocabulary, (3, time))
     tokens[:, 0] = vocabulary - 1
@@ -18,7 +22,10 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
     def run(batch: Tensor) -> Tensor:
         torch.manual_seed(0)  # the same dropout each time
         with torch.no_grad():
+            buffers = [(buffer, buffer.clone()) for buffer in network.buffers()]
             logits = network(batch.clone())
+            for buffer, before in buffers:  # training mode may have moved them
+                buffer.copy_(before)
         wanted = (*batch.shape, vocabulary)
         if not isinstance(logits, Tensor) or logits.shape != wanted:
             got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
@@ -46,8 +53,10 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
             if differ(base[:, :seen], changed[:, :seen]) or differ(
                 base[:, :seen], shortened[:, :seen]
             ):
+                hint = " in training mode, as BatchNorm's does" if training else ""
                 raise FslmError(
-                    f"it looks ahead: its output up to position {seen} depends on later tokens"
+                    f"it looks ahead: its output up to position {seen} depends on later "
+                    f"tokens{hint}"
                 )
         if not training and differ(base[1], run(torch.stack([other[0], tokens[1], other[2]]))[1]):
             raise FslmError(

@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-import signal
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -20,10 +20,13 @@ from fslm.learners.plugins.source import Source, holds_own_code, python_path
 class Program(MetaPathFinder, Loader):
     """Its modules are importable only while it runs, so two plug-ins may each have a `utils`."""
 
+    # A worker never turns Ctrl-C into KeyboardInterrupt, so there only a plug-in can raise it.
+    in_worker = False
+
     def __init__(self, source: Source) -> None:
-        self.source, self.path_before = source, set(sys.path)
-        self.files = {file.module: file for file in (source.main, *source.imports)}
-        self.paths = {file.path for file in self.files.values()}
+        self.source, self.path_before, self.path_kept = source, list[str](), list[str]()
+        self.files = {file.module: file for file in (source.main, *source.imports) if file.module}
+        self.paths = {file.path for file in (source.main, *source.imports)}
         splits = (name.split(".") for name in self.files)
         self.names = {".".join(parts[: n + 1]) for parts in splits for n in range(len(parts))}
         self.modules: dict[str, ModuleType] = {}
@@ -38,6 +41,9 @@ class Program(MetaPathFinder, Loader):
             self._refuse_unkeyed(name, path)
             return None
         file = self.files.get(name)
+        other = PathFinder.find_spec(name, self._added()) if file and path is None else None
+        if file and other and other.origin and not os.path.samefile(other.origin, file.path):
+            raise FslmError(f"{name} could be {file.path} or {other.origin}; rename one of them")
         spec = ModuleSpec(
             name, self, origin=file and file.path, is_package=not file or file.is_package
         )
@@ -50,6 +56,13 @@ class Program(MetaPathFinder, Loader):
         if file := self.files.get(module.__name__):
             exec(compile(file.text, file.path, "exec", dont_inherit=True), vars(module))
 
+    def _added(self) -> list[str]:
+        return [
+            entry
+            for entry in sys.path
+            if entry not in self.path_before and holds_own_code(Path(entry))
+        ]
+
     def _refuse_unkeyed(self, name: str, path: Sequence[str] | None) -> None:
         """A file of the user's that the key lacks could be edited, and nothing made again."""
         frame = inspect.currentframe()
@@ -58,8 +71,7 @@ class Program(MetaPathFinder, Loader):
         if frame is None or frame.f_code.co_filename not in self.paths:
             return
         if path is None:
-            added = (Path(entry) for entry in sys.path if entry not in self.path_before)
-            path = list(map(str, [*python_path(), *filter(holds_own_code, added)]))
+            path = [*map(str, python_path()), *self._added()]
         elif name.partition(".")[0] not in self.names:
             return
         if (spec := PathFinder.find_spec(name, path)) and str(spec.origin).endswith(".py"):
@@ -68,24 +80,38 @@ class Program(MetaPathFinder, Loader):
                 "or on PYTHONPATH, and name it in an import statement"
             )
 
+    def _is_loaded(self, name: str) -> bool:
+        file, at = self.files.get(name), getattr(sys.modules.get(name), "__file__", None)
+        return bool(
+            file
+            and file is not self.source.main
+            and at
+            and Path(at).resolve() == Path(file.path).resolve()
+        )
+
     @contextmanager
     def running(self, class_name: str) -> Iterator[None]:
         if self in sys.meta_path:  # a call within a call
             yield
             return
-        hidden = {name: sys.modules.pop(name) for name in self.names if name in sys.modules}
+        # A module that the caller has imported from the same file is shared, as Python would.
+        own = {name for name in self.names if name in self.modules or not self._is_loaded(name)}
+        hidden = {name: sys.modules.pop(name) for name in own if name in sys.modules}
+        self.path_before = [*sys.path]
+        sys.path[:0] = self.path_kept
         sys.modules.update(self.modules)
         sys.meta_path.insert(0, self)
         try:
             yield
         except BaseException as error:
-            # A worker has no handler for Ctrl-C, so there it is the plug-in that raised this.
-            if isinstance(error, KeyboardInterrupt) and callable(signal.getsignal(signal.SIGINT)):
+            if isinstance(error, KeyboardInterrupt) and not Program.in_worker:
                 raise
             raise FslmError(self._blame(error, class_name)) from error
         finally:
             sys.meta_path.remove(self)
-            self.modules = {n: sys.modules.pop(n) for n in self.names if n in sys.modules}
+            self.modules = {name: sys.modules.pop(name) for name in own if name in sys.modules}
+            self.path_kept = self._added()
+            sys.path[:] = [entry for entry in sys.path if entry not in self.path_kept]
             sys.modules.update(hidden)
 
     def _blame(self, error: BaseException, class_name: str) -> str:

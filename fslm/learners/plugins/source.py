@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 from fslm.core.errors import FslmError, clipped
 from fslm.core.text import read_text
+from fslm.learners.plugins.search_path import added_folders
 
 # What a plug-in's relative imports are relative to. It stands for the plug-in's folder.
 PACKAGE = "fslm_plugins"
+_LOOSE = f"{PACKAGE}.__main__"
 _IMPORTERS = ("import_module", "__import__")
 
 
 class File(NamedTuple):
-    module: str
+    module: str  # empty for a file that is loaded by its path
     path: str
     text: str
 
@@ -39,23 +41,24 @@ class Source(NamedTuple):
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Source":
-        main = File(f"{PACKAGE}.__main__", str(path), read_text(Path(path)))
-        found: dict[str, File] = {}
-        waiting, roots = [main], [Path(path).parent, *python_path()]
+        main, roots = _as_main(str(path))
+        roots += python_path()
+        found, named, waiting = {main.module: main}, set[File](), [main]
         while waiting:
             file = waiting.pop()
             tree = file.tree()
-            roots += _added_roots(tree, Path(file.path).parent)
+            for folder, first in added_folders(tree, file.path):
+                if holds_own_code(folder):
+                    roots.insert(0 if first else len(roots), folder)
+            named.update(_named_files(tree, file))
             for name in _imported_names(tree, file):
+                at = None if name in found else _locate(name, roots, Path(path).parent)
                 # A plug-in may be named after the installed package that it wraps.
-                if (
-                    name not in found
-                    and (at := _locate(name, roots))
-                    and not at.samefile(file.path)
-                ):
+                if at and not at.samefile(file.path):
                     found[name] = File(name, str(at), read_text(at))
                     waiting.append(found[name])
-        return cls(main, tuple(sorted(found.values())))
+        del found[main.module]
+        return cls(main, tuple(sorted([*found.values(), *named], key=lambda f: (f.module, f.text))))
 
     @property
     def sha256(self) -> str:
@@ -80,22 +83,35 @@ def python_path() -> list[Path]:
     return list(filter(holds_own_code, map(Path, entries.split(os.pathsep) if entries else [])))
 
 
-def _added_roots(tree: ast.Module, folder: Path) -> list[Path]:
-    """The folders that `sys.path.insert(…)` and the like name in so many words."""
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    roots = []
-    for call in (call for call in calls if ast.unparse(call.func).startswith("sys.path.")):
-        texts = [node for node in ast.walk(call) if isinstance(node, ast.Constant)]
-        texts.sort(key=lambda node: (node.lineno, node.col_offset))
-        named = Path(*(node.value for node in texts if isinstance(node.value, str)))
-        bases = (folder, folder / "..") if "__file__" in ast.unparse(call) else (Path(),)
-        roots += [base / named for base in bases if os.path.isdir(base / named)]
-    return list(filter(holds_own_code, roots))
+def _as_main(path: str) -> tuple[File, list[Path]]:
+    """The plug-in's own file, and where imports are sought. It is in a package if it acts so."""
+    file, folder = File(_LOOSE, path, read_text(Path(path))), Path(path).parent
+    nodes = ast.walk(file.tree())
+    if not any(isinstance(node, ast.ImportFrom) and node.level for node in nodes):
+        return file, [folder]
+    parts, top = [] if file.is_package else [Path(path).stem], folder.resolve()
+    while (top / "__init__.py").exists() and top.name.isidentifier():
+        parts, top = [top.name, *parts], top.parent
+    if top == folder.resolve():
+        return file, [folder]
+    return file._replace(module=".".join(parts)), [top, folder]
+
+
+def _named_files(tree: ast.Module, file: File) -> Iterator[File]:
+    """Python files that it may load by their path."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and str(node.value).endswith(".py"):
+            name = str(node.value)
+            places = (Path(file.path).parent / name, Path(name))
+            for at in filter(os.path.isfile, places):
+                if not at.samefile(file.path):
+                    yield File("", str(at), read_text(at))
 
 
 def _imported_names(tree: ast.Module, file: File) -> Iterator[str]:
     """Every module that an import may load, wherever in the file it stands."""
-    package = file.module.split(".")[: None if file.is_package else -1]
+    package = file.module.split(".")[: None if file.is_package and file.module != _LOOSE else -1]
+    yield from (".".join(package[: count + 1]) for count in range(len(package)))
     for node in ast.walk(tree):
         names: list[list[str]] = []
         if isinstance(node, ast.Import):
@@ -110,10 +126,10 @@ def _imported_names(tree: ast.Module, file: File) -> Iterator[str]:
             yield from (".".join(parts[: count + 1]) for count in range(len(parts)))
 
 
-def _locate(name: str, roots: list[Path]) -> Path | None:
+def _locate(name: str, roots: list[Path], folder: Path) -> Path | None:
     parts = name.split(".")
     if parts[0] == PACKAGE:
-        parts, roots = parts[1:], roots[:1]
+        parts, roots = parts[1:], [folder]
     elif parts[0] == "fslm" or parts[0] in sys.stdlib_module_names:
         return None
     if not parts or not all(part.isidentifier() for part in parts):

@@ -1,6 +1,11 @@
 """Every backend against the reference network's autograd, with dropout masks shared."""
 
+import contextlib
+import ctypes
+import math
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +15,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+import fslm
 from fslm import FslmError, Strings
 from fslm.core.errors import DivergedError
-from fslm.learners.neural import masks
+from fslm.formats import checkpoint
+from fslm.learners.making import learner
+from fslm.learners.neural import devices, dispatch, masks, networks
 from fslm.learners.neural.backends.compiled import CompiledStepper
+from fslm.learners.neural.backends.passes import plan_passes
 from fslm.learners.neural.backends.reference import ReferenceStepper
-from fslm.learners.neural.backends.stacked import Stack, plan_stacks
+from fslm.learners.neural.backends.stacked import Stack
+from fslm.learners.neural.backends.stacking import batch_lengths, passes_of, plan_stacks
 from fslm.learners.neural.backends.unpadded import UnpaddedStepper
 from fslm.learners.neural.dispatch import choose_backend, train, train_stacked
-from fslm.learners.neural.kernels import library
-from fslm.learners.neural.loop import run_steps
+from fslm.learners.neural.kernels import calls, library
+from fslm.learners.neural.loop import Keeper, run_steps
 from fslm.learners.neural.schedule import Schedule
 from fslm.learners.neural.training import Training
-from fslm.learners.registry import learner
 
 # test_kernel_builds.py runs this file again on builds of its own.
 LIBRARIES = {found.name: found for found in library.runnable()}
@@ -95,12 +104,14 @@ def first_gradient(backend, training):
     _, batch, _, key = next(stretch.of(0))
     if backend == "stacked":
         stack = Stack([training], [network], "cpu")
-        losses, gradient = stack.backward(*next(stack.planned(stretch))[:3])
+        losses, gradient = stack.gradients(
+            next(stack.planned(stretch)), torch.tensor([key], dtype=torch.int32)
+        )
         return losses.item(), [part.flatten() for part in stack.named(gradient).values()]
     if backend in KERNELS:
         stepper = stepper_for(backend, training, network)
-        loss, sizes = stepper.backward(batch, key), [p.numel() for p in network.parameters()]
-        return loss, torch.from_numpy(stepper.gradient[: sum(sizes)]).split(sizes)
+        loss, sizes = stepper.call.run(batch, key), [p.numel() for p in network.parameters()]
+        return loss, torch.from_numpy(stepper.call.gradient[: sum(sizes)]).split(sizes)
     stepper = (UnpaddedStepper if backend == "torch" else SharedMaskReference)(training, network)
     loss = stepper.loss(training.strings.take(batch), key)
     return loss.item(), [g.flatten() for g in torch.autograd.grad(loss, network.parameters())]
@@ -169,24 +180,27 @@ def test_optimiser_steps_stay_together(backend, kind):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", SMALL)
-def test_stacked_models_ignore_their_neighbours(kind, device, caplog):
+@pytest.mark.parametrize("passes", [1, 2, 3])
+def test_stacked_models_ignore_their_neighbours(kind, device, passes, caplog, monkeypatch):
+    monkeypatch.setattr("fslm.learners.neural.backends.stacked.passes_of", lambda *_: passes)
     trainings = [
         short_training(kind, 0),
         short_training(kind, 1, symbols=2, hidden_size=2, count=11, learning_rate=0.003),
+        short_training(kind, 4, count=9),
         short_training(kind, 2, learning_rate=1e30),
         short_training(kind, 3, symbols=9, hidden_size=7, count=40, epochs=1, beta1=0.5),
     ]
     assert len(plan_stacks(trainings, 1e9)) == 1
     outcomes = dict(train_stacked(trainings, device))
-    assert isinstance(outcomes.pop(2), DivergedError)
+    assert isinstance(outcomes.pop(3), DivergedError)
     for index, model in outcomes.items():
         assert_trained_like_the_reference(trainings[index], model.network, model.loss_curve)
-    assert "without CUDA graphs" not in caplog.text
+    assert "going on without" not in caplog.text
 
 
 def test_stacks_fit_the_memory_and_share_an_architecture():
     trainings = [short_training(kind, seed) for kind in SMALL for seed in range(6)]
-    stacks = plan_stacks(trainings, 2e7)
+    stacks = plan_stacks(trainings, 1e7)
     assert sorted(index for stack in stacks for index in stack) == list(range(12))
     assert all(len({trainings[index].learner.kind for index in stack}) == 1 for stack in stacks)
     assert len(plan_stacks(trainings, 1e9)) == 2 < len(stacks) < len(plan_stacks(trainings, 1))
@@ -211,7 +225,7 @@ def test_bad_arguments_never_reach_c(backend):
     stepper = stepper_for(backend, training, training.start())
     for batch in ([27], [-1], [], [[0]]):
         with pytest.raises(FslmError, match="batch"):
-            stepper.backward(np.array(batch), 1)
+            stepper.call.run(np.array(batch), 1)
     training.strings.targets.base[3] = 6
     with pytest.raises(FslmError, match="outside the network's vocabulary"):
         stepper_for(backend, training, training.start())
@@ -229,17 +243,18 @@ def test_a_blow_up_in_the_last_step_is_divergence_too():
         train(short_training("lstm", learning_rate=3, batch_size=64, epochs=1, epsilon=1e-8))
 
 
-def test_a_stack_that_does_not_fit_is_halved_and_a_model_that_never_fits_fails_alone(monkeypatch):
+@pytest.mark.parametrize("fault", [torch.OutOfMemoryError, KeyError])
+def test_a_stack_that_fails_is_halved_until_one_model_fails_alone(monkeypatch, fault):
     trainings, run = [short_training("lstm", seed) for seed in range(4)], Stack.take
 
-    def small_device(stack, stretch):
+    def small_device(stack, *given):
         if len(stack.trainings) > 2 or any(training.seed == 1 for training in stack.trainings):
-            raise torch.OutOfMemoryError
-        return run(stack, stretch)
+            raise fault
+        return run(stack, *given)
 
     monkeypatch.setattr(Stack, "take", small_device)
     outcomes = dict(train_stacked(trainings, "cpu"))
-    assert [isinstance(outcomes[index], FslmError) for index in range(4)] == [0, 1, 0, 0]
+    assert [isinstance(outcomes[index], Exception) for index in range(4)] == [0, 1, 0, 0]
 
 
 def test_the_backend_falls_back_and_says_why(monkeypatch):
@@ -252,3 +267,159 @@ def test_the_backend_falls_back_and_says_why(monkeypatch):
     assert choose_backend(learner("lstm"), "auto", "cpu") == ("torch", "the kernels are not built")
     with pytest.raises(FslmError, match=r"execution\.backend is compiled, but"):
         choose_backend(odd, "compiled", "cpu")
+
+
+@pytest.mark.parametrize("backend", KERNELS)
+@pytest.mark.parametrize("kind", SMALL)
+@settings(max_examples=10)
+@given(lengths=st.lists(st.sampled_from([0, 1, 5, 17, 33, 40]), min_size=1, max_size=60))
+def test_the_kernels_score_as_the_plain_network_does(backend, kind, lengths):
+    training = Training(
+        learner(kind, dropout=0.5, **SMALL[kind]), random_strings(0, 17, lengths), 1
+    )
+    network = stirred(training).eval()
+    weights = {name: value.numpy() for name, value in network.state_dict().items()}
+    built = LIBRARIES[backend.removeprefix("kernels-")]
+    table = calls.log_probs(training.learner, weights, training.strings, built)
+    np.testing.assert_allclose(table, networks.log_probs(network, training.strings), atol=2e-5)
+
+
+class Interrupter(Keeper):
+    """Stops the training after every few steps, and holds its state for the next try."""
+
+    state, steps = None, 0
+
+    def resume(self):
+        return self.state and dict(self.state)
+
+    def due(self):
+        self.steps += 1
+        return self.steps > 2
+
+    def keep(self, state):
+        self.state, self.steps = {name: array.copy() for name, array in state.items()}, 0
+        raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", ["compiled", "torch", "stacked", "reference"])
+@pytest.mark.parametrize("kind", SMALL)
+def test_a_training_that_is_stopped_and_resumed_gives_the_same_bytes(kind, backend, device):
+    if backend == "compiled" and (device == "cuda" or not library.runnable()):
+        pytest.skip("the kernels need a CPU, and a compiler")
+    trainings = [
+        short_training(kind, 0),
+        short_training(kind, 1, count=11),
+        short_training(kind, 2),
+    ]
+
+    def trained(keeper):
+        if backend != "stacked":
+            return [checkpoint.encode(dispatch.train_alone(trainings[0], backend, device, keeper))]
+        outcomes = train_stacked(trainings, device, lambda _: contextlib.nullcontext(keeper))
+        return [checkpoint.encode(model) for _, model in outcomes]
+
+    keeper, resumed, stops = Interrupter(), None, 0
+    while resumed is None:
+        try:
+            resumed = trained(keeper)
+        except KeyboardInterrupt:
+            stops += 1
+    assert stops >= 2
+    assert resumed == trained(Keeper())
+
+
+def test_a_module_that_counts_its_own_steps_gets_no_snapshot():
+    training = short_training("lstm")
+    network = training.start()
+    network.calls = 0
+    stepper = ReferenceStepper(training, network)
+    assert stepper.state()
+    network.calls += 1
+    assert stepper.state() is None
+
+
+@pytest.mark.parametrize("kind", SMALL)
+def test_a_stack_of_the_papers_automata_is_mostly_real_tokens(kind):
+    cells = [(q, a, r) for q in (2, 8, 32) for a in (8, 16) for r in (1, 2)]
+    automata = [fslm.random_dpfsa(*cell, replicate=n) for cell in cells for n in range(20)]
+    trainings = [Training(learner(kind), a.sample(256, 0, 128), 0) for a in automata]
+    lengths = batch_lengths(trainings, next(iter(Schedule(trainings))))
+    one, planned = (plan_passes(lengths, count) for count in (1, passes_of(trainings, 3e10)))
+    assert lengths.sum() / one.places.sum() < 0.3
+    assert lengths.sum() / planned.places.sum() > 0.7
+
+
+def test_the_largest_graph_is_recorded_first(monkeypatch):
+    shapes = []
+
+    class Recorder:
+        def __init__(self, enabled):
+            self.enabled = True
+
+        def run(self, shape, function, *inputs):
+            shapes.append(math.prod(shape))
+            return function(*inputs)
+
+    monkeypatch.setattr("fslm.learners.neural.backends.stacked.Replayer", Recorder)
+    list(train_stacked([short_training("lstm", seed, count=60) for seed in range(3)], "cpu"))
+    assert shapes[0] == max(shapes) > shapes[1]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_the_fused_mask_is_the_plain_one(tmp_path):
+    source = (
+        f'{masks.KEPT_SOURCE}\nextern "C" int one(int k, int u, int t) {{ return kept(k, u, t); }}'
+    )
+    command = ["g++", "-x", "c++", "-shared", "-fPIC", "-", "-o", tmp_path / "kept.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    one, keys = ctypes.CDLL(tmp_path / "kept.so").one, masks.step_keys(1, np.arange(500))
+    plain = masks._kept(torch.tensor(keys), torch.arange(500).int(), 2**23)
+    assert [one(key, unit, 2**23) for unit, key in enumerate(keys.tolist())] == plain.tolist()
+
+
+@pytest.fixture
+def faulty_gpu(monkeypatch):
+    """The device "cpu:0" stands for the GPU, with whatever fault is given."""
+    steps = devices._few_steps
+
+    def install(fault):
+        def few_steps(training, device):
+            return steps(training, "cpu") if device == "cpu" else fault(steps(training, "cpu:0"))
+
+        monkeypatch.setattr(devices, "_few_steps", few_steps)
+        monkeypatch.setattr(devices, "why_no_gpu", lambda: None)
+        monkeypatch.setattr(devices, "gpu_fault", devices.gpu_fault.__wrapped__)
+        monkeypatch.setattr(Training, "faster_on_gpu", True)
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda values: 1.01 * values, "steps differ"),
+        (lambda values: values * np.nan, "steps differ"),
+        (lambda _: {}["no kernel image"], "no kernel image"),
+    ],
+)
+def test_a_gpu_that_fails_its_check_is_not_used(faulty_gpu, fault, cause, caplog):
+    faulty_gpu(fault)
+    assert train(short_training("lstm")).facts["device"] == "cpu"
+    assert cause in caplog.text
+    with pytest.raises(FslmError, match=f"device is cuda, but .*{cause}"):
+        learner("lstm").fit([["a"]], device="cuda")
+
+
+def test_a_gpu_that_agrees_is_used_where_it_would_be_faster(faulty_gpu):
+    strings = random_strings(0, 8, np.random.default_rng(0).geometric(0.05, 18_000), 128)
+    sizes = [("lstm", 64), ("lstm", 1_024), ("transformer", 64)]
+    assert [Training(learner(k, width=w), strings, 0).faster_on_gpu for k, w in sizes] == [0, 1, 1]
+    faulty_gpu(lambda values: values)
+    assert dispatch.choose_device("auto", "auto") == ("cuda", None)
+    assert dispatch.choose_device("auto", "auto", worthwhile=False) == ("cpu", None)
+
+
+@NEEDS_GPU
+def test_this_gpu_passes_its_check():
+    assert devices.gpu_fault() is None

@@ -15,16 +15,16 @@ from fslm.learners.neural import masks
 EMPTY = -100  # cross_entropy's default ignore_index
 
 
-def first_fit(lengths: np.ndarray, width: int) -> np.ndarray:
+def first_fit(lengths: np.ndarray, width: int | np.ndarray) -> np.ndarray:
     """Where each string starts, as row × width + column, for `lengths` [batches, strings].
 
-    The longest goes first, each into the first row with room.
+    The longest goes first, each into the first row with room. Each batch may have its own width.
     """
     batches = np.arange(len(lengths))
     filled, starts = np.zeros_like(lengths), np.zeros_like(lengths)
     for string in np.argsort(-lengths, axis=1, kind="stable").T:
         length = lengths[batches, string]
-        row = (filled + length[:, None] <= width).argmax(axis=1)
+        row = (filled + length[:, None] <= np.reshape(width, (-1, 1))).argmax(axis=1)
         starts[batches, string] = row * width + filled[batches, row]
         filled[batches, row] += length
     return starts

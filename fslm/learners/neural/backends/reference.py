@@ -1,19 +1,40 @@
 """Training as a researcher would write it: padded batches and autograd."""
 
+import pickle
+import random
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fslm.core.strings import Strings
-from fslm.learners.neural.loop import SingleStepper
-from fslm.learners.neural.model import padded
+from fslm.learners.neural.loop import SingleStepper, State
+from fslm.learners.neural.networks import padded
 from fslm.learners.neural.schedule import Step
 from fslm.learners.neural.training import Training
+
+
+def _unsaved_state(network: nn.Module) -> bytes | None:
+    """What a user's module may change as it trains, and a snapshot would lose."""
+    usual = vars(nn.Module()).keys() | {"_flat_weights", "_flat_weight_refs"}
+    attributes = [
+        {
+            name: value.tolist() if isinstance(value, Tensor) else value
+            for name, value in vars(module).items()
+            if name not in usual and not callable(value)
+        }
+        for module in network.modules()
+    ]
+    try:
+        return pickle.dumps([attributes, random.getstate(), np.random.get_state()])
+    except Exception:
+        return None
 
 
 class ReferenceStepper(SingleStepper):
     def __init__(self, training: Training, network: nn.Module, device: str = "cpu") -> None:
         self.strings, self.network, self.device = training.strings, network.to(device), device
-        settings = training.learner
+        settings, self._unsaved = training.learner, _unsaved_state(network)
         self.optimiser = torch.optim.AdamW(
             network.parameters(),
             betas=(settings.beta1, settings.beta2),
@@ -34,3 +55,28 @@ class ReferenceStepper(SingleStepper):
         loss.backward()
         self.optimiser.step()
         return loss.item()
+
+    def _tensors(self) -> dict[str, Tensor]:
+        named = (*self.network.named_parameters(), *self.network.named_buffers())
+        return {f"network.{name}": tensor for name, tensor in named}
+
+    def state(self) -> State | None:
+        if self._unsaved is None or _unsaved_state(self.network) != self._unsaved:
+            return None
+        tensors = {**self._tensors(), "cpu": torch.get_rng_state()}
+        if self.device == "cuda":
+            tensors["cuda"] = torch.cuda.get_rng_state()
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"adam.{number}.{name}": value for name, value in moments.items()}
+        return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+    def load(self, state: State) -> None:
+        tensors, saved = {n: torch.tensor(a) for n, a in state.items()}, self.optimiser.state_dict()
+        for name, tensor in self._tensors().items():
+            tensor.detach().copy_(tensors[name])
+        for _, number, name in (key.split(".") for key in tensors if key.startswith("adam.")):
+            saved["state"].setdefault(int(number), {})[name] = tensors[f"adam.{number}.{name}"]
+        self.optimiser.load_state_dict(saved)
+        torch.set_rng_state(tensors["cpu"])
+        if self.device == "cuda":
+            torch.cuda.set_rng_state(tensors["cuda"])

@@ -1,8 +1,9 @@
 """Many independent models trained at once on one device, which one alone leaves idle."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
@@ -10,15 +11,15 @@ from torch import Tensor, nn
 
 from fslm.core.strings import offsets_of
 from fslm.learners.neural.backends.graphs import Replayer
-from fslm.learners.neural.backends.packing import first_fit, lay_out
-from fslm.learners.neural.loop import Stepper
-from fslm.learners.neural.schedule import Stretch
+from fslm.learners.neural.backends.packing import lay_out
+from fslm.learners.neural.backends.passes import plan_passes
+from fslm.learners.neural.backends.stacking import OPTIMISER, batch_lengths, passes_of
+from fslm.learners.neural.loop import State, Stepper
+from fslm.learners.neural.schedule import Schedule, Stretch
 from fslm.learners.neural.training import Training
 
-_OPTIMISER = ("beta1", "beta2", "epsilon", "weight_decay")
-# Models in one stack may differ in these, and in their alphabets and data.
-_OWN_SETTINGS = {*_OPTIMISER, "learning_rate", "hidden_size", "seed", "epochs"}
-_MOST_MODELS = 1024
+_FORESEEN_STRETCHES = 16
+_Pass = tuple[int, int, Tensor, Tensor]  # rows, width, members, plan
 
 
 def _corner(shape: Sequence[int]) -> tuple[slice, ...]:
@@ -29,11 +30,14 @@ class Stack(Stepper):
     """Smaller alphabets and D are padded with zeros, whose gradients are zero too."""
 
     def __init__(
-        self, trainings: Sequence[Training], networks: Sequence[nn.Module], device: str
+        self,
+        trainings: Sequence[Training],
+        networks: Sequence[nn.Module],
+        device: str,
+        memory: float = math.inf,
     ) -> None:
         self.trainings, self.networks, self.device = trainings, networks, device
         self.architecture = trainings[0].learner.stacked()
-        self.width = max(int(training.strings.token_counts.max()) for training in trainings)
 
         own = [dict(network.named_parameters()) for network in networks]
         self.shapes = {
@@ -54,7 +58,18 @@ class Stack(Stepper):
         for training, span in zip(trainings, pairwise(self.token_offsets), strict=True):
             pair = np.stack([training.strings.inputs, training.strings.targets])
             self.tokens[:, slice(*span)] = torch.from_numpy(pair).to(device)
+        self.passes = passes_of(trainings, memory)
         self.replayer = Replayer(enabled=device == "cuda")
+        if self.replayer.enabled:
+            self._record_the_largest()
+
+    def _record_the_largest(self) -> None:
+        """Graphs share one pool of memory, which is smallest if the largest shapes it."""
+        ahead = islice(Schedule(self.trainings), _FORESEEN_STRETCHES)
+        passes = (one for stretch in ahead for step in self.planned(stretch) for one in step)
+        rows, width, members, plan = max(passes, key=lambda one: (one[0] * one[1], one[1]))
+        keys = torch.zeros(len(self.trainings), dtype=torch.int32, device=self.device)
+        self.replayer.run((rows, width), partial(self.backward, rows, width), members, plan, keys)
 
     def named(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([shape.numel() for shape in self.shapes.values()], dim=1)
@@ -63,27 +78,27 @@ class Stack(Stepper):
             for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
 
-    def planned(self, stretch: Stretch) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
-        """For each step: the rows it needs, its plan, its dropout keys and its AdamW factors."""
-        steps, models, size = stretch.batches.shape
-        plans = np.zeros((steps, models, 3, size), np.int64)
-        for model, training in enumerate(self.trainings):
-            chosen = stretch.batches[:, model]
-            plans[:, model, 1] = training.strings.token_counts[chosen] * (chosen >= 0)
-            plans[:, model, 2] = training.strings.token_offsets[chosen]
-        plans[:, :, 2] += self.token_offsets[:-1, None]
-        starts = first_fit(plans[:, :, 1].reshape(-1, size), self.width)
-        plans[:, :, 0] = starts.reshape(steps, models, size)
-        rows = -(-(plans[:, :, 0] + plans[:, :, 1]).max(axis=(1, 2)) // self.width)
-        arrays = (plans, stretch.keys, self._factors(stretch))
-        on_device = (torch.from_numpy(array).to(self.device) for array in arrays)
-        return zip(rows.clip(min=1).tolist(), *on_device, strict=True)
+    def planned(self, stretch: Stretch) -> Iterator[list[_Pass]]:
+        """Each step's passes. A plan is each string's start in the rows, length and offset."""
+        lengths = batch_lengths(self.trainings, stretch)
+        pairs = zip(self.trainings, stretch.batches.swapaxes(0, 1), strict=True)
+        offsets = np.stack([t.strings.token_offsets[chosen] for t, chosen in pairs], axis=1)
+        passes = plan_passes(lengths, self.passes)
+        described = map(passes.gathered, (lengths, offsets + self.token_offsets[:-1, None]))
+        plans = np.stack([passes.starts, *described], axis=3)
+        members, plans_there = (
+            torch.from_numpy(a).to(self.device) for a in (passes.members, plans)
+        )
+        for step in zip(
+            passes.rows.tolist(), passes.widths.tolist(), members, plans_there, strict=True
+        ):
+            yield [one for one in zip(*step, strict=True) if one[0]]
 
     def _factors(self, stretch: Stretch) -> np.ndarray:
         """[steps, 7, models, 1]."""
         beta1, beta2, epsilon, decay = (
             np.array([getattr(training.learner, name) for training in self.trainings])
-            for name in _OPTIMISER
+            for name in OPTIMISER
         )
         step, rate = stretch.numbers[:, None], stretch.rates
         size, correction = rate / (1 - beta1**step), 1 / np.sqrt(1 - beta2**step)
@@ -91,71 +106,59 @@ class Stack(Stepper):
         with np.errstate(over="ignore"):
             return np.stack(np.broadcast_arrays(*factors), axis=1)[..., None].astype(np.float32)
 
-    def backward(self, rows: int, plan: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """Each model's loss and flat gradient."""
-        batch = lay_out(self.tokens, plan, keys, rows, self.width)
-        weights = self.weights.detach().requires_grad_()
-        losses = self.architecture.losses(self.named(weights), batch, self.unused)
+    def backward(
+        self, rows: int, width: int, members: Tensor, plan: Tensor, keys: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The loss and flat gradient of each model of a pass."""
+        own = members.clamp(max=len(self.trainings) - 1)
+        batch = lay_out(self.tokens, plan, keys[own], rows, width)
+        weights = self.weights[own].requires_grad_()
+        losses = self.architecture.losses(self.named(weights), batch, self.unused[own])
         return losses.detach(), torch.autograd.grad(losses.sum(), weights)[0]
 
-    def step(self, rows: int, plan: Tensor, keys: Tensor, factors: Tensor) -> Tensor:
-        losses, gradient = self.replayer.run(rows, partial(self.backward, rows), plan, keys)
+    def gradients(self, passes: Sequence[_Pass], keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Every model's loss and flat gradient."""
+        models, size = self.weights.shape
+        losses, gradient = (
+            self.weights.new_zeros(models + 1),
+            self.weights.new_zeros(models + 1, size),
+        )
+        for rows, width, members, plan in passes:
+            backward = partial(self.backward, rows, width)
+            losses[members], gradient[members] = self.replayer.run(
+                (rows, width), backward, members, plan, keys
+            )
+        return losses[:-1], gradient[:-1]
+
+    def step(self, passes: Sequence[_Pass], keys: Tensor, factors: Tensor) -> Tensor:
+        losses, gradient = self.gradients(passes, keys)
         kept, size, correction, epsilon, new1, old2, new2 = factors
         self.mean.lerp_(gradient, new1)
         self.square.mul_(old2).addcmul_(gradient * new2, gradient)
         scale = self.square.sqrt().mul_(correction).add_(epsilon)
         self.weights.mul_(kept).addcdiv_(self.mean * size, scale, value=-1)
-        return losses.clone()
+        return losses
 
-    def take(self, stretch: Stretch) -> np.ndarray:
-        return torch.stack([self.step(*planned) for planned in self.planned(stretch)]).cpu().numpy()
+    def take(self, stretch: Stretch, pause: Callable[[], bool]) -> np.ndarray:
+        keys, factors = (
+            torch.from_numpy(a).to(self.device) for a in (stretch.keys, self._factors(stretch))
+        )
+        losses = []
+        for planned in zip(self.planned(stretch), keys, factors, strict=True):
+            losses.append(self.step(*planned))
+            if pause():
+                break
+        return torch.stack(losses).cpu().numpy()
+
+    def state(self) -> State:
+        return {name: getattr(self, name).cpu().numpy() for name in ("weights", "mean", "square")}
+
+    def load(self, state: State) -> None:
+        for name, array in state.items():
+            getattr(self, name).copy_(torch.tensor(array))
 
     def put_back(self) -> None:
         trained = self.named(self.weights.cpu())
         for model, network in enumerate(self.networks):
             for name, parameter in network.named_parameters():
                 parameter.detach().copy_(trained[name][model][_corner(parameter.shape)])
-
-
-def _batch_tokens(training: Training) -> float:
-    """The tokens in one of the larger batches."""
-    counts = training.strings.token_counts
-    size = min(training.learner.batch_size, len(counts))
-    return float(min(size * counts.mean() + 5 * np.sqrt(size) * counts.std(), size * counts.max()))
-
-
-def _bytes_per_model(members: Sequence[Training]) -> float:
-    """For a stack whose last member has the largest batches."""
-    settings = members[-1].learner
-    width = max(int(member.strings.token_counts.max()) for member in members)
-    vocabulary = max(member.vocabulary for member in members)
-    places = 1.2 * _batch_tokens(members[-1]) + width
-    parameters, head = (
-        settings.count_parameters(vocabulary),
-        6 * vocabulary + 2 * settings.hidden_size,
-    )
-    activations = places * (settings.stacked().floats_per_place(width) + head)
-    return 4 * (activations + 10 * parameters + 2 * len(members[-1].strings.targets))
-
-
-def plan_stacks(trainings: Sequence[Training], memory: float) -> list[list[int]]:
-    """Indices that share an architecture, have batches of like size, and fit in `memory` bytes."""
-    by_architecture: dict[object, list[int]] = {}
-    sizes = [_batch_tokens(training) for training in trainings]
-    for index in np.argsort(sizes, kind="stable").tolist():
-        learner = trainings[index].learner
-        architecture = (type(learner), learner.model_dump_json(exclude=_OWN_SETTINGS))
-        by_architecture.setdefault(architecture, []).append(index)
-    stacks: list[list[int]] = []
-    for indices in by_architecture.values():
-        stacks.append([indices[0]])
-        for index in indices[1:]:
-            grown = [*stacks[-1], index]
-            needed = len(grown) * _bytes_per_model([trainings[i] for i in grown])
-            wasted = sum(sizes[index] - sizes[i] for i in grown)
-            wasteful = wasted > trainings[index].learner.stacked().most_waste
-            if needed > memory or wasteful or len(grown) > _MOST_MODELS:
-                stacks.append([index])
-            else:
-                stacks[-1] = grown
-    return stacks

@@ -41,10 +41,6 @@ def norm(x: Tensor, weights: Weights, name: str) -> Tensor:
 
 
 class StackedNetwork(ABC):
-    # Every model of a stack computes as many rows as the largest. Past this many tokens
-    # wasted so in a step, a second stack is cheaper.
-    most_waste = math.inf
-
     @abstractmethod
     def states(self, weights: Weights, batch: Packed) -> Tensor:
         """[models, rows, time, width]: what the head reads."""

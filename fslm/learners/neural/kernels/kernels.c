@@ -1,9 +1,9 @@
 // The entry points. setup.py compiles this file and every architecture's kernel.c once for each
-// instruction set, and library.py loads them. backends/compiled.py checks every size and index.
+// instruction set, and library.py loads them. calls.py checks every size and index.
 #include "model.h"
 
 // Raise this, here and in library.py, when a structure or a signature changes.
-#define INTERFACE 2
+#define INTERFACE 3
 
 int fslm_interface(void) { return INTERFACE; }
 
@@ -67,7 +67,7 @@ double fslm_peak_operations(int64_t rounds, float *sink) {
     Vector sums[12], factor = splat(sink[0]), term = splat(sink[1]);
     EACH(i, 12) sums[i] = splat(i);
     for (int64_t round = 0; round < rounds; round++)
-        _Pragma("GCC unroll 12") EACH(i, 12) sums[i] = sums[i] * factor + term;
-    _Pragma("GCC unroll 12") EACH(i, 12) sink[0] += lane_sum(sums[i]);
+        UNROLLED EACH(i, 12) sums[i] = sums[i] * factor + term;
+    UNROLLED EACH(i, 12) sink[0] += lane_sum(sums[i]);
     return 24. * LANES * rounds;
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 # Narrowest first; a build's place is the level that the processor must reach.
 _INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 # Equal to INTERFACE in kernels.c, so that a build left from older source is never called.
-_INTERFACE = 2
+_INTERFACE = 3
 
 
 class Shape(ctypes.Structure):
@@ -30,6 +30,7 @@ class Batch(ctypes.Structure):
         *((name, c_void_p) for name in ("inputs", "targets", "offsets", "strings")),
         ("count", c_int),
         ("key", c_uint32),
+        ("logits", c_void_p),
     ]
 
 

@@ -20,11 +20,12 @@ typedef struct {
 } Shape;
 
 typedef struct {
-    const int32_t *inputs, *targets;  // every token of the training set
+    const int32_t *inputs, *targets;  // every token of all the strings
     const int64_t *offsets;           // where each string's tokens start
     const int64_t *strings;           // the strings of this batch
     int count;
     uint32_t key;
+    float *logits;  // to score and not train: each token's logits go to the row that its target names
 } Batch;
 
 INLINE int64_t start_of(const Batch *batch, int i) { return batch->offsets[batch->strings[i]]; }
@@ -47,7 +48,8 @@ typedef struct {
 } Memory;
 
 // What an architecture's kernel.c exports, as fslm_network_NAME. It gives the batch's summed loss,
-// and adds the gradient of `scale` times that. With no batch, it only takes its memory.
+// and adds the gradient of `scale` times that. With no batch, it only takes its memory; with
+// `batch->logits`, it only goes forward.
 typedef double Network(Memory *memory, const Shape *shape, const Batch *batch, float scale);
 
 typedef struct { Matrix value, gradient; } Parameter;
@@ -180,6 +182,13 @@ static Head take_head(Memory *memory, const Shape *s, int capacity) {
     h.logits = take_matrix(memory, capacity, padded);
     h.counts = take(memory, capacity);
     return h;
+}
+
+static void head_logits(const Head *h, const Shape *s, int rows, int tokens, const int *rows_of,
+                        const int *targets, Matrix x, float *logits) {
+    linear(&h->folded, rows, x, h->logits);
+    EACH(t, tokens)
+        memcpy(logits + (int64_t)targets[t] * s->vocabulary, row(h->logits, rows_of[t]), sizeof(float) * s->vocabulary);
 }
 
 // Token t is predicted from row rows_of[t] of x. Gives the summed loss, and sets dx to the

@@ -3,7 +3,6 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (LANES == 16 ? 4 : 2)  // AVX-512 has 32 registers, the others 16
 #define PANEL (TILE_VECTORS * LANES)
-#define UNROLLED _Pragma("GCC unroll 6")
 
 typedef struct { float *data; int64_t stride; } Matrix;
 // The left factor is read one float at a time, so any strides do, a transpose included.
@@ -31,7 +30,7 @@ INLINE void tile(const int rows, const int vectors, int depth, Left a, Right b, 
     UNROLLED EACH(i, rows) UNROLLED EACH(v, vectors)
         sums[i][v] = start.data ? AT(row(start, i) + v * LANES) : (Vector){0};
     UNROLLED EACH(i, rows) fetch_ahead(row(c, i), TILE_ROWS * c.stride, vectors);
-    _Pragma("GCC unroll 1") EACH(k, depth) {  // unrolled, the sums spill to memory
+    NOT_UNROLLED EACH(k, depth) {  // unrolled, the sums spill to memory
         Vector right[TILE_VECTORS];
         fetch_ahead(b.data + k * b.row, 12 * b.row, vectors);
         UNROLLED EACH(v, vectors) right[v] = AT(b.data + k * b.row + v * LANES);

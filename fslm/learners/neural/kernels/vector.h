@@ -18,6 +18,13 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__  // it takes GCC's count as a factor, and then keeps the sums in memory
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define NOT_UNROLLED _Pragma("clang loop unroll(disable)")
+#else
+#define UNROLLED _Pragma("GCC unroll 12")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#endif
 #define EACH(i, n) for (int i = 0; i < (n); i++)
 #define EACH_VECTOR(i, n) for (int i = 0; i < (n); i += LANES)
 
@@ -119,7 +126,7 @@ INLINE Normaliser softmax(float *x, int n, int padded, float scale) {
     return result;
 }
 
-// The hash behind dropout masks; backends/masks.py is its twin and says how it is used.
+// The hash behind dropout masks; masks.py is its twin and says how it is used.
 #define DERIVE(x, key, index)             \
     x = (key) + (index) * 0x61C88647u;    \
     x = (x ^ (x >> 16)) * 0x21F0AAADu;    \

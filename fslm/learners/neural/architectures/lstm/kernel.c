@@ -146,7 +146,7 @@ static void lstm_layer_backward(const Lstm *m, const LstmLayer *layer, int width
     linear_weight_gradient(&layer->recurrent, tree.nodes, layer->previous, layer->gates);
 }
 
-static double lstm_group(Lstm *m, const Shape *s, Tree tree, float scale) {
+static double lstm_group(Lstm *m, const Shape *s, Tree tree, float scale, float *logits) {
     int width = s->width, rows = tree.nodes;
     EACH(i, rows) memcpy(row(m->layers[0].gates, i), row(m->table, m->symbol[i]), sizeof(float) * 4 * width);
     EACH(l, s->layers) {
@@ -155,8 +155,9 @@ static double lstm_group(Lstm *m, const Shape *s, Tree tree, float scale) {
         if (l) linear(&layer->input, rows, layer->x, layer->gates);
         lstm_layer(m, layer, width, tree);
     }
-    double loss = head_loss(&m->head, s, rows, tree.tokens, m->rows_of, m->targets, scale,
-                            m->layers[s->layers - 1].hidden, m->d_hidden);
+    Matrix top = m->layers[s->layers - 1].hidden;
+    if (logits) return head_logits(&m->head, s, rows, tree.tokens, m->rows_of, m->targets, top, logits), 0;
+    double loss = head_loss(&m->head, s, rows, tree.tokens, m->rows_of, m->targets, scale, top, m->d_hidden);
     for (int l = s->layers - 1; l >= 0; l--) {
         LstmLayer *layer = &m->layers[l];
         lstm_layer_backward(m, layer, width, tree);
@@ -178,8 +179,9 @@ double fslm_network_lstm(Memory *memory, const Shape *s, const Batch *batch, flo
     double loss = 0;
     for (int first = 0, end; first < batch->count; first = end) {
         end = group_end(batch, first, m.capacity);
-        loss += lstm_group(&m, s, grow_tree(&m, s, batch, first, end), scale);
+        loss += lstm_group(&m, s, grow_tree(&m, s, batch, first, end), scale, batch->logits);
     }
+    if (batch->logits) return 0;
     linear_backward(lookup, s->vocabulary, m.embedding.value, m.d_table, m.d_embedding);
     EACH(v, s->vocabulary) add_scaled(row(m.embedding.gradient, v), row(m.d_embedding, v), 1, s->embedding_size);
     EACH(l, s->layers)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor, nn
 
 from fslm.learners.neural.head import Head
-from fslm.learners.neural.model import Stateful
+from fslm.learners.neural.networks import Stateful
 
 if TYPE_CHECKING:
     from fslm.learners.neural.architectures.lstm.settings import LSTM

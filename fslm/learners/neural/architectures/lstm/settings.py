@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from fslm.core import limits
 from fslm.core.strings import Strings
-from fslm.learners.neural.settings import Backend, Kernel, NeuralLearner
+from fslm.learners.neural.kernels.calls import Kernel
+from fslm.learners.neural.settings import Backend, NeuralLearner, Shapes
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -35,9 +36,17 @@ class LSTM(NeuralLearner):
         limits.check("the number of parameters", self.parameters, limits.PARAMETERS)
         return self
 
-    def count_parameters(self, vocabulary: int) -> int:
-        biases, embedding = 8 * self.width * self.layers, vocabulary * self.embedding_size
-        return self.parameters + biases + embedding + self._head_parameters(self.width, vocabulary)
+    def parameter_shapes(self, vocabulary: int) -> Shapes:
+        shapes: Shapes = {"embedding.weight": (vocabulary, self.embedding_size)}
+        for depth in range(self.layers):
+            gates, inputs = 4 * self.width, self.width if depth else self.embedding_size
+            own = {"weight_ih": (gates, inputs), "weight_hh": (gates, self.width)}
+            own_biases = {"bias_ih": (gates,), "bias_hh": (gates,)}
+            shapes |= {f"layers.{depth}.{n}_l0": shape for n, shape in (own | own_biases).items()}
+        return shapes | self._head_shapes(self.width, vocabulary)
+
+    def launches(self, longest: int) -> int:
+        return 30 * self.layers * longest
 
     @property
     def state_size(self) -> int:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fslm.core.strings import Strings
 from fslm.learners.neural import masks
 from fslm.learners.neural.architectures.lstm.network import LSTMNetwork
-from fslm.learners.neural.model import padded
+from fslm.learners.neural.networks import padded
 
 # Each call of torch's LSTM has a fixed cost, so a shorter span is not worth a call.
 _SHORTEST_SPAN = 12

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fslm.core.strings import Strings
 from fslm.learners.neural.head import Head
-from fslm.learners.neural.model import Stateful, padded
+from fslm.learners.neural.networks import Stateful, padded
 from fslm.learners.spectral.fitting import fit
 from fslm.learners.spectral.recurrence import Batch, Weights
 from fslm.learners.spectral.refinement import whitened

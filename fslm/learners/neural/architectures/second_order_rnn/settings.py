@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from fslm.core.strings import Strings
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.settings import NeuralLearner, Shapes
 from fslm.learners.spectral.settings import Spectral
 
 if TYPE_CHECKING:
@@ -18,9 +18,15 @@ class SecondOrderRNNLearner(NeuralLearner):
     activation: Literal["linear", "tanh"] = "linear"
     init: Literal["random", "spectral"] = "random"
 
-    def count_parameters(self, vocabulary: int) -> int:
-        own = self.states + self.states**2 * vocabulary
-        return own + self._head_parameters(self.states, vocabulary)
+    def parameter_shapes(self, vocabulary: int) -> Shapes:
+        own: Shapes = {
+            "initial": (self.states,),
+            "transitions": (self.states, vocabulary, self.states),
+        }
+        return own | self._head_shapes(self.states, vocabulary)
+
+    def launches(self, longest: int) -> int:
+        return 20 * 10 * longest  # on the plain path, where each costs as ten in a graph
 
     def check_size(self, symbols: int) -> None:
         super().check_size(symbols)

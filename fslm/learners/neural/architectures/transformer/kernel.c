@@ -134,7 +134,7 @@ INLINE int first_site(const Shape *s, int layer) { return 1 + layer * (s->heads 
 
 static void attend_group(const Transformer *m, const Shape *s, Group g, int layer, int backward) {
     const Block *b = &m->blocks[layer];
-    float *weights = b->weights;
+    float *weights = m->blocks[g.batch->logits ? 0 : layer].weights;  // scoring keeps none
     for (int i = g.first, at = 0; i < g.end; i++) {
         Attention a = {length_of(g.batch, i), first_site(s, layer), m->keys + at, from(b->mixed, at, 0), weights};
         if (backward) attend_backward(s, a, m->scratch, from(m->other, at, 0), from(m->d_mixed, at, 0));
@@ -187,6 +187,8 @@ static double transformer_group(const Transformer *m, const Shape *s, Group g, f
     dropout(s, m->keys, 0, g.rows, m->stream, m->stream, NOTHING);
     EACH(layer, s->layers) block_forward(m, s, g, layer);
     normalise(m->norm, g.rows, s->width, m->stream);
+    if (batch->logits)
+        return head_logits(&m->head, s, g.rows, g.rows, m->rows_of, m->targets, m->norm.out, batch->logits), 0;
     double loss = head_loss(&m->head, s, g.rows, g.rows, m->rows_of, m->targets, scale, m->norm.out, m->narrow);
 
     clear(m->stream, g.rows);
@@ -210,6 +212,6 @@ double fslm_network_transformer(Memory *memory, const Shape *s, const Batch *bat
         end = group_end(batch, first, m.capacity);
         loss += transformer_group(&m, s, (Group){batch, first, end, 0}, scale);
     }
-    unfold_head_gradient(&m.head, s);
+    if (!batch->logits) unfold_head_gradient(&m.head, s);
     return loss;
 }

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fslm.learners.neural.head import Head
-from fslm.learners.neural.model import SCORING_TOKENS, Stateful
+from fslm.learners.neural.networks import SCORING_TOKENS, Stateful
 
 if TYPE_CHECKING:
     from fslm.learners.neural.architectures.transformer.settings import Transformer

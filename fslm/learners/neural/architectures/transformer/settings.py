@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
-from fslm.learners.neural.settings import Backend, Kernel, NeuralLearner
+from fslm.learners.neural.kernels.calls import Kernel
+from fslm.learners.neural.settings import Backend, NeuralLearner, Shapes
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,10 +46,27 @@ class Transformer(NeuralLearner):
         limits.check("the number of parameters", self.parameters, limits.PARAMETERS)
         return self
 
-    def count_parameters(self, vocabulary: int) -> int:
-        biases = self.layers * (9 * self.width + self.feed_forward) + 2 * self.width
-        embeddings = (vocabulary + self.context) * self.width
-        return self.parameters + biases + embeddings + self._head_parameters(self.width, vocabulary)
+    def parameter_shapes(self, vocabulary: int) -> Shapes:
+        width, wide = self.width, self.feed_forward
+        block: Shapes = {
+            "attention_norm": (width,),
+            "query_key_value": (3 * width, width),
+            "attention_output": (width, width),
+            "feed_forward_norm": (width,),
+            "expand": (wide, width),
+            "contract": (width, wide),
+        }
+        layers = {f"blocks.{d}.{name}": block[name] for d in range(self.layers) for name in block}
+        shapes: Shapes = {
+            "embedding.weight": (vocabulary, width),
+            "position.weight": (self.context, width),
+        }
+        for name, shape in {**layers, "norm": (width,)}.items():
+            shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+        return shapes | self._head_shapes(width, vocabulary)
+
+    def launches(self, longest: int) -> int:
+        return 250 * self.layers
 
     @property
     def state_size(self) -> int:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 @dataclass
 class StackedTransformer(StackedNetwork):
     settings: "Transformer"
-    most_waste = 50_000
 
     def states(self, weights: Weights, batch: Packed) -> Tensor:
         settings = self.settings

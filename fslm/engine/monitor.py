@@ -1,0 +1,144 @@
+"""What the terminal shows of a run: one display of its progress, and what its jobs have to say."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from fslm.engine.events import Reader
+from fslm.engine.runs import Run
+from fslm.engine.timings import Timings, duration
+from fslm.study.tasks import Task
+
+_ROUTINE = (
+    "Assuming unrestricted",
+    "Building DAG",
+    "Using shell",
+    "Conda environments: ignored",
+    "Provided",
+    "host:",
+)
+_AFTERTHOUGHTS = ("Exiting because a job", "WorkflowError:\nAt least one job")
+_ROUTINE_KINDS = ("workflow_started", "resources_info", "job_info", "run_info")
+# Where there is no display to redraw, a line for each tenth of the models, or this often.
+_LINE_SECONDS, _SAVE_SECONDS = 600, 60
+
+
+class OutputFilter:
+    """Snakemake's routine lines stay off the terminal. Its warnings and errors do not."""
+
+    def __init__(self, dry_run: bool) -> None:
+        self.dry_run, self.running, self.stopping = dry_run, False, False
+        self.told: set[str] = set()  # the rules whose jobs' errors fslm gives in its own words
+
+    def __call__(self, record: logging.LogRecord, kind: str) -> bool:
+        text = str(record.msg)
+        if self.stopping:
+            return False
+        if record.levelno >= logging.WARNING:
+            # Its account of a job that exited is the command line, three times.
+            own = getattr(record, "rule_name", "") in self.told or "job_script.py" in text
+            return not own and not (self.told and text.startswith(_AFTERTHOUGHTS))
+        if self.dry_run:
+            return kind not in ("job_info", "workflow_started")
+        return not (self.running or kind in _ROUTINE_KINDS or text.startswith(_ROUTINE))
+
+
+class Monitor:
+    def __init__(
+        self, run: Run, due: Iterable[Task], timings: Timings, jobs_at_once: int, redraw: bool
+    ) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        self.run, self.left, self.jobs_at_once = run, {task.key: task for task in due}, jobs_at_once
+        self.known, self.own, self.events = timings, Timings(), Reader(run.folder)
+        counted = (task for task in self.left.values() if task.stage in ("evaluate", "experiment"))
+        self.counted = {task.key: task for task in counted}
+        self.noun = "models" if any(task.parents for task in self.counted.values()) else "trials"
+        self.said, self.failed, self.on_gpu = set[str](), set[str](), False
+        self.console = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+        self.redraw = redraw and self.console.is_interactive
+        self.bar = Progress(
+            BarColumn(20),
+            TextColumn("{task.description}", markup=False),
+            console=self.console,
+            transient=True,
+            auto_refresh=False,
+            disable=not self.redraw,
+        )
+        self.row = self.bar.add_task("", total=len(self.counted))
+        self.last_line, self.last_save = (time.monotonic(), 0), time.monotonic()
+        self.closed, self.thread = (
+            threading.Event(),
+            threading.Thread(target=self._follow, daemon=True),
+        )
+        if self.redraw:
+            self.bar.start()
+        self.thread.start()
+
+    def say(self, message: str) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            self.console.print(message)
+
+    def _follow(self) -> None:
+        while not self.closed.wait(10 if self.run.facts["on_cluster"] else 1):
+            with suppress(OSError):
+                self._update()
+
+    def _update(self) -> None:
+        for event in self.events.new():
+            if event.outcome in ("note", "warning"):
+                self.say(event.message)
+            elif event.outcome in ("done", "failed"):
+                self.left.pop(event.key, None)
+                self.failed |= {event.key} if event.outcome == "failed" else set()
+                self.on_gpu |= event.group.endswith("cuda")
+                for timings in (self.known, self.own):
+                    timings.add(event)
+        now = time.monotonic()
+        if self.own.totals and (now > self.last_save + _SAVE_SECONDS or self.closed.is_set()):
+            self.own.save(self.run.folder)
+            self.last_save = now
+        if self.counted:
+            self._show(now)
+
+    def _show(self, now: float) -> None:
+        if self.failed:  # what needs a file that failed will not be made
+            lost = {
+                key
+                for key, task in self.left.items()
+                if not self.failed.isdisjoint(task.parents.values())
+            }
+            self.failed |= lost
+            self.left = {key: task for key, task in self.left.items() if key not in lost}
+        total, failed = len(self.counted), len(self.failed & self.counted.keys())
+        done = total - failed - len(self.left.keys() & self.counted.keys())
+        text = f"{done:,}/{total:,} {self.noun} done" + (f", {failed:,} failed" if failed else "")
+        trained = sum(task.stage == "train" for task in self.left.values())
+        text += f", {trained:,} to train" if trained else ""
+        if self.left:
+            seconds = [
+                self.known.seconds(t, "cuda" if self.on_gpu and t.trains_network else "cpu")
+                for t in self.left.values()
+            ]
+            text += (
+                f", about {duration(max(sum(seconds) / self.jobs_at_once, max(seconds) / 2))} left"
+            )
+        self.bar.update(self.row, completed=done + failed, description=text, refresh=self.redraw)
+        since, tenth = self.last_line[0], 10 * (done + failed) // total
+        if not self.redraw and (tenth > self.last_line[1] or now > since + _LINE_SECONDS):
+            self.console.print(text)
+            self.last_line = (now, tenth)
+
+    def close(self) -> None:
+        self.closed.set()
+        self.thread.join()
+        with suppress(OSError):
+            self._update()
+        if self.redraw:
+            self.bar.stop()

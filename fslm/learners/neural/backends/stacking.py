@@ -1,0 +1,55 @@
+"""Which models share a stack, and how a stack fits in a device's memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fslm.learners.neural.backends.passes import count_passes
+from fslm.learners.neural.schedule import Schedule, Stretch
+from fslm.learners.neural.training import Training
+
+OPTIMISER = ("beta1", "beta2", "epsilon", "weight_decay")
+# Models in one stack may differ in these, and in their alphabets and data.
+_OWN_SETTINGS = {*OPTIMISER, "learning_rate", "hidden_size", "seed", "epochs"}
+_MOST_MODELS, _JUDGED_STEPS = 1_024, 32
+
+
+def batch_lengths(trainings: Sequence[Training], stretch: Stretch) -> np.ndarray:
+    """[steps, models, strings], in tokens."""
+    pairs = zip(trainings, stretch.batches.swapaxes(0, 1), strict=True)
+    return np.stack([t.strings.token_counts[chosen] * (chosen >= 0) for t, chosen in pairs], axis=1)
+
+
+def passes_of(trainings: Sequence[Training], memory: float) -> int:
+    """Half of `memory` is for a pass's activations."""
+    lengths = batch_lengths(trainings, next(iter(Schedule(trainings))))[:_JUDGED_STEPS]
+    head = max(6 * training.vocabulary + 2 * training.learner.hidden_size for training in trainings)
+    floats = trainings[0].learner.stacked().floats_per_place(int(lengths.max()) + 32) + head
+    return count_passes(lengths, memory / 2 / (4 * 1.2 * floats))
+
+
+def plan_stacks(trainings: Sequence[Training], memory: float) -> list[list[int]]:
+    """Indices that share an architecture, and whose weights and data fit in half of `memory`."""
+    by_architecture: dict[object, list[int]] = {}
+    sizes = [len(training.strings.targets) / len(training.strings) for training in trainings]
+    for index in np.argsort(sizes, kind="stable").tolist():
+        learner = trainings[index].learner
+        architecture = (type(learner), learner.model_dump_json(exclude=_OWN_SETTINGS))
+        by_architecture.setdefault(architecture, []).append(index)
+    stacks: list[list[int]] = []
+    for indices in by_architecture.values():
+        stacks.append([])
+        parameters = tokens = 0
+        for index in indices:
+            training = trainings[index]
+            own = (
+                training.learner.count_parameters(training.vocabulary),
+                len(training.strings.targets),
+            )
+            parameters, tokens = max(parameters, own[0]), tokens + own[1]
+            needed = 4 * (10 * parameters * (len(stacks[-1]) + 1) + 2 * tokens)
+            if stacks[-1] and (needed > memory / 2 or len(stacks[-1]) == _MOST_MODELS):
+                stacks.append([])
+                parameters, tokens = own
+            stacks[-1].append(index)
+    return stacks

@@ -1,0 +1,65 @@
+"""What is done with any architecture's torch network: pad, rebuild, score and follow."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fslm.core.errors import FslmError
+from fslm.core.language_model import Follower
+from fslm.core.strings import Strings, spans
+
+SCORING_TOKENS = 1_024
+
+
+class Stateful(nn.Module, ABC):
+    """A network that can read one token more without reading the others again."""
+
+    @abstractmethod
+    def advance(self, tokens: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """The logits after `tokens` [batch], and the state: empty at first, then [batch, …]."""
+
+    @abstractmethod
+    def floats_per_string(self, length: int) -> int:
+        """About what `advance` holds for one string, up to this length."""
+
+
+def padded(strings: Strings, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
+    """The inputs [strings, longest], and which of their places hold real tokens."""
+    real = np.arange(max(1, strings.token_counts.max())) < strings.token_counts[:, None]
+    inputs = np.zeros(real.shape, np.int64)
+    inputs[real] = strings.inputs
+    return torch.from_numpy(inputs).to(device), torch.from_numpy(real).to(device)
+
+
+def rebuilt(build: Callable[[], nn.Module], weights: Mapping[str, np.ndarray]) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        network = build()
+    try:
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    except RuntimeError as error:
+        raise FslmError(f"the weights do not fit the settings: {error}") from None
+    return network.eval()
+
+
+@torch.no_grad()
+def log_probs(network: nn.Module, strings: Strings) -> np.ndarray:
+    table = np.empty((len(strings.targets), len(strings.alphabet) + 1))
+    for indices in strings.groups(SCORING_TOKENS):
+        group = strings.take(indices)
+        inputs, real = padded(group)
+        rows = spans(strings.token_offsets[indices], group.token_counts)
+        table[rows] = network(inputs)[real].double().log_softmax(-1).numpy()
+    return table
+
+
+def follow(network: Stateful, tokens: np.ndarray) -> Follower:
+    state: list[Tensor] = []
+    while True:
+        with torch.no_grad():
+            logits, state = network.advance(torch.from_numpy(tokens), state)
+        going, tokens = yield logits.double().log_softmax(-1).numpy()
+        if not going.all():
+            state = [part[torch.from_numpy(going)] for part in state]

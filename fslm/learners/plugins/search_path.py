@@ -1,0 +1,64 @@
+"""The folders that a plug-in adds to `sys.path`, worked out from its source without running it."""
+
+import ast
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fslm.core.settings import as_list
+
+# All that is ever called here: functions of paths, which change nothing.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(os.path, name)
+        for name in ("join", "dirname", "abspath", "realpath", "expanduser")
+    },
+    **{"str": str, "Path": Path, "getcwd": os.getcwd},
+}
+_METHODS = ("resolve", "absolute", "joinpath", "with_name", "expanduser", "as_posix")
+_OPERATORS = {ast.Div: operator.truediv, ast.Add: operator.add}
+
+
+def _value(node: ast.expr, names: dict[str, Any]) -> Any:
+    """Raises LookupError or TypeError for anything but arithmetic on paths."""
+    match node:
+        case ast.Constant(value=str() | int() as value):
+            return value
+        case ast.Name(id=name):
+            return names[name]
+        case ast.List(elts=items):
+            return [_value(item, names) for item in items]
+        case ast.BinOp(left=left, op=op, right=right):
+            return _OPERATORS[type(op)](_value(left, names), _value(right, names))
+        case ast.Attribute(value=path, attr="parent" | "parents" as part):
+            return getattr(Path(_value(path, names)), part)
+        case ast.Subscript(value=parents, slice=index):
+            return _value(parents, names)[_value(index, names)]
+        case ast.Call(func=ast.Attribute(value=path, attr=method), args=given) if (
+            method in _METHODS and ast.unparse(path) != "os.path"
+        ):
+            return getattr(Path(_value(path, names)), method)(*(_value(a, names) for a in given))
+        case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=given):
+            return _FUNCTIONS[name](*(_value(argument, names) for argument in given))
+    raise TypeError
+
+
+def added_folders(tree: ast.Module, path: str) -> Iterator[tuple[Path, bool]]:
+    """Each folder, and whether it goes first."""
+    names: dict[str, Any] = {"__file__": path}
+    statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+    for statement in sorted(statements, key=lambda node: (node.lineno, node.col_offset)):
+        with suppress(LookupError, TypeError, ValueError, OSError):
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    names[name] = _value(value, names)
+                case ast.AugAssign(target=target, value=value) if ast.unparse(target) == "sys.path":
+                    yield from ((Path(folder), False) for folder in _value(value, names))
+                case ast.Expr(value=ast.Call(func=called, args=[*_, last])) if (
+                    name := ast.unparse(called)
+                ).startswith("sys.path."):
+                    for folder in as_list(_value(last, names)):
+                        yield Path(folder), name.endswith("insert")

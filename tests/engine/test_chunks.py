@@ -1,0 +1,103 @@
+"""The paper's study, packed for clusters and workstations."""
+
+import pytest
+
+from fslm.engine import chunks
+from fslm.engine.events import Event
+from fslm.engine.gpus import visible_gpus
+from fslm.engine.timings import Timings, group_of
+from fslm.study.config import Execution, load_study
+from fslm.study.plan import Plan
+from fslm.study.progress import Progress
+from tests.support import ROOT
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    results = {"results": str(tmp_path_factory.mktemp("empty"))}
+    return Progress(Plan(load_study([ROOT / "studies/paper.yaml"], results)))
+
+
+def named(jobs, group):
+    return [job for name, job in jobs.items() if name.split("-")[0] == group]
+
+
+@pytest.mark.parametrize(("gpus", "minutes"), [([""], 120), ([], 120), ([""], 20)])
+def test_on_a_cluster_jobs_cover_the_study_and_fit_the_time_limit(paper, gpus, minutes):
+    assert list(paper.planned.values()) == [6_480, 6_480, 12_960, 12_960, 0]
+    jobs = chunks.pack(paper.missing, chunks.Site(Execution(max_minutes=minutes), True, gpus=gpus))
+    assert 50 < len(jobs) < 400
+    maker = {key: name for name, job in jobs.items() for key in job.keys}
+    assert sum(len(job.keys) for job in jobs.values()) == len(maker) == 38_880
+    for key, name in maker.items():
+        assert {maker[p] for p in paper.plan.tasks[key].parents.values()} <= {*jobs[name].after}
+    for job in jobs.values():
+        asked = [chunks.minutes_to_ask(job.seconds, attempt, minutes) for attempt in (1, 3)]
+        assert 3 * job.seconds / 60 < asked[0] <= asked[1] <= minutes
+
+
+def test_estimates_follow_the_timings_of_earlier_runs(paper, tmp_path):
+    slow, trainings = Timings(), paper.missing["train"]
+    for task in trainings[:400]:
+        slow.add(Event(0, task.key, "done", 4 * task.seconds, task.seconds, group=group_of(task)))
+    slow.save(tmp_path / "runs/earlier")
+    (tmp_path / "runs/damaged").mkdir()
+    (tmp_path / "runs/damaged/timings.json").write_text("{")
+    sites = (
+        chunks.Site(Execution(), True, timings=t)
+        for t in (Timings(), Timings.of_earlier_runs(tmp_path))
+    )
+    before, after = (named(chunks.pack(paper.missing, site), "train") for site in sites)
+    assert len(after) / len(before) == pytest.approx(4, rel=0.05)
+
+
+def test_the_overhead_of_tiny_tasks_is_not_scaled_up_to_large_ones(paper):
+    timings, task = Timings(), paper.missing["train"][0]
+    timings.add(Event(0, "", "done", 1, 0.001, group=group_of(task)))
+    assert timings.seconds(task._replace(seconds=0.001)) == pytest.approx(1)
+    assert timings.seconds(task._replace(seconds=100)) < 120
+
+
+@pytest.mark.parametrize(("device", "cores"), [("auto", 64), ("cuda", 0)])
+def test_a_workstations_gpus_and_cores_share_one_pool(paper, device, cores):
+    missing = {
+        **paper.missing,
+        "automaton": [],
+        "dataset": [],
+        "train": paper.missing["train"][10:],
+    }
+    jobs = chunks.pack(missing, chunks.Site(Execution(device=device), False, 64, ["0", "1"]))
+    assert [job.gpu for job in named(jobs, "train")] == ["0", "1"]
+    assert [job.pooled for job in named(jobs, "train_cpu")] == [True] * cores
+    assert sum(len(job.keys) for job in named(jobs, "evaluate") if not job.after) == 10
+    sizes = [len(window) for window in chunks.windows(missing["train"], 2)]
+    assert sum(sizes) == 12_950
+    assert 200 < sum(sizes) / len(sizes) <= max(sizes) <= 1_000
+
+
+@pytest.mark.parametrize(
+    ("variable", "expected"),
+    [
+        (None, ["GPU-a", "MIG-b1", "MIG-b2"]),
+        ("1,GPU-a", ["1", "GPU-a"]),
+        ("", []),
+        ("-1", []),
+        ("NoDevFiles", []),
+    ],
+)
+def test_gpus_are_listed_as_cuda_would(tmp_path, monkeypatch, variable, expected):
+    lines = [
+        "GPU 0: X (UUID: GPU-a)",
+        "GPU 1: Y (UUID: GPU-b)",
+        "  MIG 1g (UUID: MIG-b1)",
+        "  MIG 1g (UUID: MIG-b2)",
+    ]
+    (tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\n" + "".join(f"echo '{line}'\n" for line in lines)
+    )
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if variable is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", variable)
+    assert visible_gpus() == expected

@@ -1,0 +1,126 @@
+"""A local run: what it shows, and how it shares work between devices that may not work."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+
+from fslm.engine import chunks
+from fslm.engine.report_jobs import report_of_run
+from fslm.engine.runs import Run, latest_events
+from fslm.learners.neural.kernels import library
+from fslm.study.config import Study
+from fslm.study.outline import Outline
+from fslm.study.plan import Plan
+from fslm.study.progress import Progress
+from tests.learners.kinds import PLUGINS
+from tests.studies import TINY, TINY_NETWORKS, Folder, finished, make_here
+
+FOUR = [{"family": "random_dpfsa", "states": [2, 3], "symbols": 2, "replicates": 1}]
+
+
+def test_a_terminal_gets_one_display_and_verbose_gives_snakemakes_own(study):
+    study.change(seed=1)
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "TTY_INTERACTIVE": "1"}
+    process = subprocess.Popen(
+        study.command(), cwd=study.path, stdout=theirs, stderr=theirs, env=environment
+    )
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while part := os.read(ours, 4096):
+            shown += part
+    assert process.wait() == 0
+    assert re.search(rb"[0-3]/4 models done.* left", shown)
+    assert b"Mean KL" in shown
+    assert shown.count(b"\n") < 15
+    [log] = study.path.glob(".snakemake/log/*")
+    assert "localrule report" in log.read_text()
+    assert "localrule report" in study.snakemake("--verbose", "--config", "name=again").text
+
+
+def test_unusable_gpus_cost_nothing_and_are_named_in_the_summary(tmp_path, monkeypatch):
+    folder = Folder(tmp_path, {**TINY, "automata": FOUR, "learners": TINY_NETWORKS})
+    # As if earlier models had been slow, so that GPUs seem worth starting.
+    (tmp_path / "results/runs/old").mkdir(parents=True)
+    (tmp_path / "results/runs/old/timings.json").write_text(
+        '{"groups": {"train lstm cpu": [1, 900, 0.01]}}'
+    )
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-none,GPU-neither")
+    command = [*folder.command()[:-1], "4"]
+    result = finished(
+        subprocess.run(command, cwd=tmp_path, capture_output=True, text=True), ok=True
+    )
+    assert re.search(
+        "Warning: networks are trained on the CPU.*finds no GPU.*\nMean KL", result.stdout
+    )
+    assert len(folder.rows()) == 8
+    [run] = (path for path in tmp_path.glob("results/runs/*") if path.name != "old")
+    assert len(list(run.glob("train-*.log"))) == 2
+    done = [event.key for event in Run(run).events("train*") if event.outcome == "done"]
+    assert len(done) == len(set(done)) == 16, "each is trained and measured once"
+
+
+def test_scoring_a_built_in_network_imports_no_torch(tmp_path):
+    make_here(plan := Plan(Study({**TINY, "learners": TINY_NETWORKS, "results": str(tmp_path)})))
+    script = """
+import pathlib, sys, fslm
+for path in pathlib.Path("store/checkpoints").iterdir():
+    fslm.kl(fslm.random_dpfsa(2, 2), fslm.load(path), strings=9)
+print("torch" in sys.modules)
+"""
+    imported = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert (imported.strip(), len(plan.cells)) == (str(not library.runnable()), 4)
+
+
+CRASH = """
+import os, sys
+from pathlib import Path
+from fslm.engine import supervisor
+from fslm.engine.runs import Run
+from fslm.learners.neural.backends.stacked import Stack
+
+take = Stack.take
+
+def crashing(stack, *given):
+    if any(training.learner.seed == 2 for training in stack.trainings):
+        os.kill(os.getpid(), 9)
+    return take(stack, *given)
+
+Stack.take = crashing
+sys.exit(supervisor.do_job(Run(Path("run")), "train-1"))
+"""
+
+
+def test_a_model_that_crashes_its_stack_fails_alone(tmp_path):
+    values = {**TINY, "results": str(tmp_path), "learners": {"uniform": None}}
+    make_here(Plan(Study(values)))
+    learners = {"lstm": {"epochs": 1, "seed": [1, 2]}, "transformer": TINY_NETWORKS["transformer"]}
+    plan = Plan(Study({**values, "learners": learners}))
+    networks, run = (
+        [task for task in plan.tasks.values() if task.trains_network],
+        Run(tmp_path / "run"),
+    )
+    facts = {"results": str(tmp_path), "on_cluster": False, "execution": {"backend": "stacked"}}
+    run.freeze(facts, {"train-1": chunks.job_of(networks, [])}, plan.tasks)
+    subprocess.run([sys.executable, "-c", CRASH], cwd=tmp_path, check=True)
+    events = latest_events([run])
+    assert [events[t.key].outcome for t in networks] == ["done", "failed", "done"] * 2
+
+
+def test_the_report_is_of_the_plan_that_the_run_began_with(tmp_path):
+    (tmp_path / "mine.py").write_text(PLUGINS.read_text())
+    learners = {
+        "mine": {"kind": "custom", "path": str(tmp_path / "mine.py"), "class_name": "Bigram"}
+    }
+    make_here(plan := Plan(Study({**TINY, "results": str(tmp_path), "learners": learners})))
+    run = Run(tmp_path)
+    run.outline.write_bytes(Outline.of(plan).encoded())
+    (tmp_path / "mine.py").write_text("edited")
+    report_of_run(run)
+    assert json.loads(run.receipt("report").read_text())[0] == 0
+    assert Progress(plan).report_is_current()
