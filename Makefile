@@ -1,4 +1,7 @@
 PYTHON ?= python3
+# TORCH=cpu takes torch without CUDA, from its makers' own index.
+TORCH ?= default
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -10,7 +13,13 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt setup.py $(shell find fslm -name '*.[ch]')
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fslm needs Python 3.11 or later: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+ifeq ($(TORCH),cpu)
+	@echo "Installing torch for the CPU only: a download of about 0.2 GB."
+	$(BIN)/python -m pip install --no-deps --index-url $(TORCH_CPU_INDEX) --constraint constraints.txt torch
+else
+	@$(BIN)/python -m pip show --quiet torch 2>/dev/null || echo "On Linux, torch and its CUDA libraries are a download of about 3 GB, and 5 GB on disk. With no GPU, press Ctrl-C and run: make install TORCH=cpu"
+endif
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 # Snakemake's own arguments: make run ARGS="-n --configfile studies/paper.yaml"

@@ -22,6 +22,7 @@ import yaml
 
 import fslm
 from benchmarks.common import operations, print_table, processor
+from fslm.engine.runs import all_runs, latest_events
 from fslm.formats import hdf5
 from fslm.learners.neural.backends.compiled import CompiledStepper
 from fslm.learners.neural.backends.reference import ReferenceStepper
@@ -33,16 +34,15 @@ from fslm.learners.neural.training import Training
 # The grid's diagonal: states, symbols and rank.
 CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]
 NAMES = {"lstm": "LSTM", "transformer": "Transformer"}
-STEP_TARGETS = {"lstm": 9, "transformer": 16}
-WORKFLOW_TARGETS = {"lstm": 6, "transformer": 12}
+TARGET_SHARE = 0.75  # of the core's peak
 # Steps of the baseline, which is too slow to run whole; its time is scaled up from these.
 BASELINE_STEPS = {"lstm": 60, "transformer": 15}
 
 
 def run_workflow(
     kind: str, folder: Path, strings: int, replicates: int
-) -> tuple[float, list[Training]]:
-    """The wall time of a whole study on one core, from start-up to the report."""
+) -> tuple[float, float, list[Training]]:
+    """A whole study's time on one core, from start-up to the report, and how much was training."""
     automata = [
         {"family": "random_dpfsa", "states": q, "symbols": s, "ranks": r, "replicates": replicates}
         for q, s, r in CELLS
@@ -61,7 +61,8 @@ def run_workflow(
                 (folder / "results" / row["dataset_path"]).read_bytes()
             ).train
             trainings.append(Training(fslm.learner(kind, hidden_size=row["hidden_size"]), train, 0))
-    return seconds, trainings
+    events = latest_events(all_runs(folder / "results")).values()
+    return seconds, sum(e.seconds for e in events if e.group.startswith("train")), trainings
 
 
 def time_steps(training: Training, steps: int) -> Counter[str]:
@@ -113,26 +114,31 @@ def main() -> None:
     peak = peak_operations()
     print(f"{processor()}, {library.runnable()[-1].name} kernels, torch {torch.__version__}")
     print(f"Measured peak of one core: {peak / 1e9:.0f} GFLOP/s\n", flush=True)
-    ratios, details = [], []
+    steps, studies = [], []
     for kind in [options.kind] if options.kind else NAMES:
         name = NAMES[kind]
         with tempfile.TemporaryDirectory() as folder:
-            wall, trainings = run_workflow(kind, Path(folder), options.strings, options.replicates)
+            wall, trained, trainings = run_workflow(
+                kind, Path(folder), options.strings, options.replicates
+            )
         step, whole = Counter[str](), 0.0
         for training in trainings:
             timed = time_steps(training, BASELINE_STEPS[kind])
             step.update({key: value / len(trainings) for key, value in timed.items()})
             whole += timed["baseline"] * training.steps
-        times = (f"{1e3 * step[key]:.1f} ms" for key in ("baseline", "compiled"))
-        gain, rate = step["baseline"] / step["compiled"], step["operations"] / step["compiled"]
-        ratios.append([f"{name} training step", *times, f"{gain:.1f}×", f"{STEP_TARGETS[kind]}×"])
-        overall = [f"{whole:.0f} s", f"{wall:.0f} s", f"{whole / wall:.1f}×"]
-        ratios.append([f"{name} study, whole workflow", *overall, f"{WORKFLOW_TARGETS[kind]}×"])
-        fallback, ceiling = step["baseline"] / step["torch"], gain * peak / rate
-        speeds = [f"{rate / 1e9:.0f}", f"{rate / peak:.0%}", f"{ceiling:.1f}×", f"{fallback:.1f}×"]
-        details.append([name, *speeds])
-    print_table(["", "Baseline", "fslm", "Ratio", "Target"], ratios)
-    print_table(["Step", "GFLOP/s", "Share of peak", "Ratio at peak", "Backend `torch`"], details)
+        rate = step["operations"] / step["compiled"]
+        times = [f"{1e3 * step['compiled']:.1f} ms", f"{rate / 1e9:.0f}", f"{rate / peak:.0%}"]
+        gains = [f"{step['baseline'] / step[backend]:.1f}×" for backend in ("compiled", "torch")]
+        steps.append([name, *times, *gains])
+        parts = (wall, trained, wall - trained, whole)
+        studies.append([name, *(f"{seconds:.0f} s" for seconds in parts)])
+    share = f"Share of peak (target {TARGET_SHARE:.0%})"
+    print_table(
+        ["Step", "Time", "GFLOP/s", share, "Against the baseline", "Backend `torch`"], steps
+    )
+    print_table(
+        ["Study", "Whole workflow", "Training", "All else", "The baseline's training"], studies
+    )
     largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     print(f"Largest worker: {largest / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB")
 

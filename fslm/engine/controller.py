@@ -228,6 +228,7 @@ class Controller(Wiring):
 
         self._terminator.close()
         self._monitor.close()
+        self.snakemake.cancel_timers()
         with one_message():
             with suppress(OSError):  # a full disk has its own message
                 self.run.end()

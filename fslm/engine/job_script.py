@@ -4,6 +4,7 @@ It loads fslm from where this file lies, so that a conda environment needs only 
 dependencies, and every job runs the code that planned it.
 """
 
+import gc
 import importlib.util
 import os
 import sys
@@ -14,6 +15,8 @@ def _launch() -> None:
     # One core a job, whatever the environment says; results then do not depend on threads.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
+    # At its usual pace the collector is a fifth of the time to import torch or to draw a report.
+    gc.set_threshold(200_000, 10, 10)
     spec = importlib.util.spec_from_file_location("fslm", Path(__file__).parents[1] / "__init__.py")
     assert spec is not None and spec.loader is not None
     sys.modules["fslm"] = importlib.util.module_from_spec(spec)

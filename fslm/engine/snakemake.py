@@ -7,6 +7,7 @@ import inspect
 import logging
 import shlex
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import redirect_stderr
 from io import StringIO
@@ -211,6 +212,12 @@ class Snakemake:
     def force(self, output: Path) -> None:
         """As --force does. Snakemake takes an old output as current, whatever it lacks."""
         self._workflow.dag.forcefiles.add(str(output))
+
+    def cancel_timers(self) -> None:
+        """Its scheduler leaves timers behind, which would hold up the exit for a second."""
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer) and "JobScheduler" in repr(thread.function):
+                thread.cancel()
 
     def filter_output(self, shown: Callable[[logging.LogRecord, str], bool]) -> None:
         """`shown` is given each message for the terminal, and its kind. The log gets them all."""

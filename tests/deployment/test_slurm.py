@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from tests.engine.test_cluster import with_data
 from tests.engine.test_faults import held_study, start
 from tests.studies import TINY_NETWORKS
 from tests.support import ROOT
@@ -67,3 +68,20 @@ def test_a_study_on_the_cluster(tmp_path):
         assert cluster.contents() == local.contents()
     for ours, theirs in zip(cluster.rows(), local.rows(), strict=True):
         assert float(ours["kl"]) == pytest.approx(float(theirs["kl"]), rel=1e-3)
+
+
+def test_a_time_limit_that_strikes_in_mid_training_changes_no_byte(tmp_path):
+    """About two minutes of training on a core, in jobs of one minute."""
+    learners = {"transformer": {"epochs": 3_000}}
+    cluster, local = (with_data(tmp_path / name, learners) for name in ("cluster", "local"))
+    cluster.change(execution={"device": "cpu", "max_minutes": 1})
+    polls = ["--slurm-init-seconds-before-status-checks", 2]
+    process = start(cluster, "--profile", ROOT / "profiles/slurm", "--retries", 0, *polls)
+    local.snakemake()
+    output = process.communicate(timeout=1_800)[0]
+    assert process.returncode == 0, output
+    assert "TIMEOUT" in output
+    assert {job["TimeLimit"] for job in jobs_in(cluster)} == {"00:01:00"}
+    [log] = cluster.path.glob("results/runs/*/train_cpu-1.log")
+    assert "going on from step" in log.read_text()
+    assert cluster.contents() == local.contents()

@@ -88,6 +88,18 @@ INLINE void add_scaled(float *to, const float *x, float scale, int n) {
     EACH_VECTOR(j, n) AT(to + j) += AT(x + j) * scale;
 }
 
+// to += each row of x in turn, with the sums of several vectors in registers.
+INLINE void add_rows(float *to, Matrix x, int rows, int n) {
+    int j = 0;
+    for (; j + 4 * LANES <= n; j += 4 * LANES) {
+        Vector sums[4];
+        UNROLLED EACH(v, 4) sums[v] = AT(to + j + v * LANES);
+        EACH(i, rows) UNROLLED EACH(v, 4) sums[v] += AT(row(x, i) + j + v * LANES);
+        UNROLLED EACH(v, 4) AT(to + j + v * LANES) = sums[v];
+    }
+    EACH(i, rows) add_scaled(to + j, row(x, i) + j, 1, n - j);
+}
+
 static void clear(Matrix m, int rows) { memset(m.data, 0, sizeof(float) * rows * m.stride); }
 
 // to = start + x * mask, row by row; `keys` holds each row's token key.
@@ -137,7 +149,7 @@ static void linear_weight_gradient(const Linear *l, int rows, Matrix x, Matrix d
     const int block = 64;  // rows of x and dy that stay in cache together
     for (int i = 0; i < rows; i += block) {
         int n = least(block, rows - i);
-        if (l->bias.gradient.data) EACH(k, n) add_scaled(l->bias.gradient.data, row(dy, i + k), 1, l->outputs);
+        if (l->bias.gradient.data) add_rows(l->bias.gradient.data, from(dy, i, 0), n, l->outputs);
         product(l->outputs, l->inputs, n, transposed(from(dy, i, 0)), unpacked(from(x, i, 0)),
                 l->weight.gradient, l->weight.gradient);
     }

@@ -73,6 +73,15 @@ INLINE Vector square_root(Vector x) {
 typedef float Four __attribute__((vector_size(16)));
 typedef union { Vector whole; Four parts[LANES / 4]; } Fours;
 
+INLINE void flip_fours(Four m[4]) {
+#if defined(__x86_64__)
+    _MM_TRANSPOSE4_PS(m[0], m[1], m[2], m[3]);
+#else
+    Four before[4] = {m[0], m[1], m[2], m[3]};
+    EACH(i, 4) EACH(j, 4) m[i][j] = before[j][i];
+#endif
+}
+
 INLINE float lane_sum(Vector x) {
     Fours fours = {x};
     Four sum = fours.parts[0];

@@ -24,12 +24,10 @@ INLINE Matrix attention_weights(Attention a, int head, int dropped) {
     return (Matrix){a.weights + (2 * (int64_t)head + dropped) * a.length * stride, stride};
 }
 
-// The columns past `length` may hold anything: what is computed from them is masked.
-static void flip(Matrix x, int length, int width, Matrix into) {
-    int i = 0;
-    for (; i + 4 <= length; i += 4)
-        EACH(j, width) EACH(k, 4) row(into, j)[i + k] = row(x, i + k)[j];
-    for (; i < length; i++) EACH(j, width) row(into, j)[i] = row(x, i)[j];
+// Attention's factors are small and in cache, so a call and its prefetches would cost as much as
+// the arithmetic. Flipped columns past a string's end hold anything: their results are masked.
+INLINE void small_product(int rows, int columns, int depth, Left a, Matrix b, Matrix c) {
+    strips(1, rows, columns, depth, a, unpacked(b), c, NOTHING);
 }
 
 static void attend(const Shape *s, Attention a, AttentionScratch scratch, Matrix out) {
@@ -38,19 +36,19 @@ static void attend(const Shape *s, Attention a, AttentionScratch scratch, Matrix
     const float scale = 1 / sqrtf(size), keep_scale = s->keep_scale;
     flip(from(a.mixed, 0, s->width), a.length, s->width, scratch.flipped);
     EACH(head, s->heads) {
-        Matrix weights = attention_weights(a, head, 0), dropped = attention_weights(a, head, 1);
+        Matrix weights = attention_weights(a, head, 0), dropped = attention_weights(a, head, s->threshold > 0);
         for (int first = 0; first < a.length; first += QUERIES) {
             int end = least(first + QUERIES, a.length), padded = whole_vectors(end);
-            product(end - first, padded, size, plain(from(a.mixed, first, head * size)),
-                    unpacked(from(scratch.flipped, head * size, 0)), from(weights, first, 0), NOTHING);
+            small_product(end - first, padded, size, plain(from(a.mixed, first, head * size)),
+                          from(scratch.flipped, head * size, 0), from(weights, first, 0));
             for (int i = first; i < end; i++) softmax(row(weights, i), i + 1, padded, scale);
-            for (int i = first; i < end; i++) {
+            if (threshold) for (int i = first; i < end; i++) {
                 uint32_t key = derive(a.keys[i], a.site + head);
                 EACH_VECTOR(j, padded)
                     AT(row(dropped, i) + j) = AT(row(weights, i) + j) * dropout_mask(key, j, threshold, keep_scale);
             }
-            product(end - first, size, end, plain(from(dropped, first, 0)),
-                    unpacked(from(a.mixed, 0, 2 * s->width + head * size)), from(out, first, head * size), NOTHING);
+            small_product(end - first, size, end, plain(from(dropped, first, 0)),
+                          from(a.mixed, 0, 2 * s->width + head * size), from(out, first, head * size));
         }
     }
 }
@@ -61,12 +59,12 @@ static void attend_backward(const Shape *s, Attention a, AttentionScratch scratc
     Matrix d_scores = {scratch.d_scores.data, whole_vectors(a.length)};
     flip(from(a.mixed, 0, 2 * s->width), a.length, s->width, scratch.flipped);
     EACH(head, s->heads) {
-        Matrix weights = attention_weights(a, head, 0), dropped = attention_weights(a, head, 1);
+        Matrix weights = attention_weights(a, head, 0), dropped = attention_weights(a, head, s->threshold > 0);
         int query = head * size, key = s->width + query, value = s->width + key;
         for (int first = 0; first < a.length; first += QUERIES) {
             int end = least(first + QUERIES, a.length), padded = whole_vectors(end);
-            product(end - first, padded, size, plain(from(d_out, first, query)),
-                    unpacked(from(scratch.flipped, query, 0)), from(d_scores, first, 0), NOTHING);
+            small_product(end - first, padded, size, plain(from(d_out, first, query)),
+                          from(scratch.flipped, query, 0), from(d_scores, first, 0));
             for (int i = first; i < end; i++) {
                 float *d = row(d_scores, i);
                 Vector sum = {0};
@@ -75,15 +73,15 @@ static void attend_backward(const Shape *s, Attention a, AttentionScratch scratc
                 float total = lane_sum(sum);
                 EACH_VECTOR(j, padded) AT(d + j) = (AT(d + j) - AT(row(weights, i) + j) * total) * scale;
             }
-            product(end - first, size, end, plain(from(d_scores, first, 0)), unpacked(from(a.mixed, 0, key)),
-                    from(d_mixed, first, query), NOTHING);
+            small_product(end - first, size, end, plain(from(d_scores, first, 0)), from(a.mixed, 0, key),
+                          from(d_mixed, first, query));
         }
         for (int first = 0; first < a.length; first += QUERIES) {
             int count = least(QUERIES, a.length - first), later = a.length - first;
-            product(count, size, later, transposed(from(d_scores, first, first)),
-                    unpacked(from(a.mixed, first, query)), from(d_mixed, first, key), NOTHING);
-            product(count, size, later, transposed(from(dropped, first, first)),
-                    unpacked(from(d_out, first, query)), from(d_mixed, first, value), NOTHING);
+            small_product(count, size, later, transposed(from(d_scores, first, first)),
+                          from(a.mixed, first, query), from(d_mixed, first, key));
+            small_product(count, size, later, transposed(from(dropped, first, first)),
+                          from(d_out, first, query), from(d_mixed, first, value));
         }
     }
 }
