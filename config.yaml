@@ -38,4 +38,5 @@ evaluation:
 execution:
   device: auto # or cpu, cuda
   backend: auto # or compiled, torch, stacked, reference
+  max_minutes: 120 # on a cluster, the most that a job asks for
   chunk_size: auto # or the number of files that one job makes

@@ -12,7 +12,8 @@ from fslm.learners.neural.backends.packing import first_fit
 
 # Widths are multiples of this, since each shape is a graph to record.
 _WIDTH_STEP, _WIDTH_CHOICES = 16, 3
-_WANTED_SHARE = 0.76
+# No more than is asked for, since each pass launches all its kernels again.
+_WANTED_SHARE = 0.72
 # A smaller pass would leave a GPU idle, and cost more than the padding that it saves.
 _LEAST_PLACES = 8_192
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1_024)
