@@ -26,6 +26,8 @@ _HOMES = {
     "minimise": "languages.automata.minimise",
     "random_dpfsa": "languages.families.random_dpfsa",
     "random_pfsa": "languages.families.random_pfsa",
+    "read_strings": "formats.strings",
+    "results": "study.results_folder",
     "save": "formats.models",
     "snakefile": "engine.project",
 }

@@ -13,7 +13,8 @@ from fslm.languages.families.random_dpfsa import RandomDPFSA
 from fslm.languages.registry import GENERATED
 from fslm.learners.neural.architectures.lstm.settings import LSTM
 from fslm.learners.neural.architectures.transformer.settings import Transformer
-from fslm.learners.neural.dispatch import choose_backend, train
+from fslm.learners.neural.choice import choose_backend
+from fslm.learners.neural.dispatch import train
 from fslm.learners.neural.kernels import library
 from fslm.learners.neural.training import Training
 from fslm.learners.registry import KINDS, learner_class
@@ -33,6 +34,8 @@ STRINGS = SOURCE.sample(300, 0, 10)
 OTHER = {
     **{"rank": 1, "floor": 0.1, "order": 6, "max_order": 1, "steps": 1},
     **{"heads": 2, "validation_fraction": 0.5, "options": {"scale": 2}},
+    **{"patience": 1, "schedule": "cosine", "warmup": 3, "clip": 1e-3, "check_every": 16},
+    **{"validation_strings": 10},
 }
 # What a plug-in's code does to its key is in learners/test_plugins.py.
 NOT_SETTINGS = {"kind", "family", "class_name", "source_sha256", "imports_sha256"}
@@ -82,7 +85,12 @@ def test_every_setting_of_a_learner_changes_its_key_and_its_result(kind, backend
     assert (result(base) == first).all()
     for name, changed in changes(base):
         assert changed.recipe() != base.recipe(), name
-        assert (result(changed) != first).any(), name
+        if name == "check_every":  # it needs something to check
+            patient = {"patience": 1, "learning_rate": 0.1, "epochs": 30}
+            first_patient = result(base.model_copy(update=patient))
+            assert (result(changed.model_copy(update=patient)) != first_patient).any()
+        else:
+            assert (result(changed) != first).any(), name
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -110,6 +118,8 @@ def test_every_setting_of_the_data_and_the_measures_changes_keys_and_results(tmp
     study, first = Study(TINY), made()
     for section, base in [("data", study.data[0].settings), ("evaluation", study.evaluation)]:
         for name, changed in changes(base):
+            if name == "during_training":  # it concerns networks: see study/test_fair.py
+                continue
             again = made(**{section: changed.model_dump()})
             assert all(a != b for a, b in zip(first, again, strict=True)), name
 

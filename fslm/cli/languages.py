@@ -156,6 +156,10 @@ def learn(
     device: Annotated[
         Literal["auto", "cpu", "cuda"], typer.Option(help="Where a network trains.")
     ] = "auto",
+    validation: Annotated[
+        Path | None,
+        typer.Option(help="Strings to validate on; else a tenth is held out, if needed."),
+    ] = None,
 ) -> None:
     """Fit a learner to a strings file, and write a checkpoint."""
     from fslm.formats.models import save
@@ -169,9 +173,10 @@ def learn(
         raise FslmError("--set takes one value for each setting; to sweep, run a study")
     names = list(dict.fromkeys(alphabet.split())) if alphabet else None
     sample = read_strings(strings, format, names)
+    held_out = read_strings(validation, format, sample.alphabet) if validation else None
     print(f"Fitting {kind} to {len(sample):,} strings.", file=sys.stderr)
     with located(strings):
-        model = variants[0].settings.fit(sample, seed, device=device)
+        model = variants[0].settings.fit(sample, seed, held_out, device=device)
     save(model, output)
     facts = "".join(f", {name}: {value}" for name, value in model.facts.items())
     print(f"Wrote {output}{facts}", file=sys.stderr)

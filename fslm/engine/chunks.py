@@ -10,6 +10,7 @@ from itertools import cycle, groupby
 from fslm.engine.runs import Job
 from fslm.engine.timings import Timings
 from fslm.study.config import Execution
+from fslm.study.continuing import lines
 from fslm.study.tasks import Task
 
 # A job starts Python; on a cluster it also waits in the queue; and a GPU needs a large stack.
@@ -122,6 +123,11 @@ class _Packer:
         self.makers: dict[str, tuple[str, ...]] = {}  # by key, the jobs that may make it
         self.measured: set[str] = set()  # by the pool; one job only makes sure of them
         self.counts = dict.fromkeys(_MOST_JOBS, 0)
+        # A sweep of epochs stays in one job, and is packed as its first task at the cost of all.
+        self.lines: dict[str, list[Task]] = {}
+
+    def _whole(self, tasks: Sequence[Task]) -> list[Task]:
+        return [one for task in tasks for one in self.lines.get(task.key, [task])]
 
     def _name(self, group: str) -> str:
         self.counts[group] += 1
@@ -135,7 +141,7 @@ class _Packer:
         cost = partial(self.site.timings.seconds, device="cuda" if gpus else "cpu")
         parts = (part for chunk in chunks for part in _filled(chunk, self.site.most_seconds, cost))
         for part, gpu in zip(parts, cycle(gpus or [None]), strict=False):
-            job = job_of(part, self._after(part), cost)._replace(gpu=gpu)
+            job = job_of(self._whole(part), self._after(part), cost)._replace(gpu=gpu)
             self.jobs[name := self._name(group)] = job
             self.makers.update(dict.fromkeys(job.keys, (name,)))
 
@@ -168,11 +174,11 @@ class _Packer:
         So none idles, whatever the guesses and the devices turn out to be worth, and each imports
         torch once. A core also measures what it has trained, so that a report has it early.
         """
-        site, keys = self.site, {task.key for task in networks}
+        site, keys = self.site, {task.key for task in self._whole(networks)}
         following = [
             task for task in measures if task.parents.get("train") in keys and not task.code
         ]
-        dearest = sorted(networks, key=site.timings.seconds, reverse=True)
+        dearest = self._whole(sorted(networks, key=site.timings.seconds, reverse=True))
         whole = job_of([*dearest, *following], self._after(networks), site.timings.seconds)
         cores = min(site.cores, math.ceil(whole.seconds / 2), len(networks))
         cores *= site.execution.device != "cuda"
@@ -185,6 +191,11 @@ class _Packer:
 
     def add_networks(self, networks: Sequence[Task], measures: Sequence[Task]) -> None:
         site, execution = self.site, self.site.execution
+        self.lines = {line[0].key: line for line in lines(networks)}
+        networks = [
+            first._replace(seconds=first.seconds + sum(t.seconds for t in rest)) if rest else first
+            for first, *rest in self.lines.values()
+        ]
         seconds = sum(map(site.timings.seconds, networks))
         too_small = execution.device == "auto" and seconds < site.cores * _LEAST_SECONDS_FOR_GPU
         gpus = () if too_small and not site.on_cluster else site.gpus

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from fslm.engine.timings import Timings
 from fslm.engine.wiring import RUN_VARIABLE, Wiring, one_message
 from fslm.store.files import Store
 from fslm.study.config import load_study
+from fslm.study.continuing import lines
 from fslm.study.outline import Outline
 from fslm.study.overrides import assignments
 from fslm.study.plan import Plan
@@ -61,6 +63,7 @@ class Controller(Wiring):
         study = load_study(paths, assignments(snakemake.config_assignments))
         self.snakemake, self.plan = snakemake, Plan(study)
         self.progress, execution = Progress(self.plan), study.execution
+        self.plan.tasks |= self.progress.continuing  # at their true cost
         self._output = OutputFilter(snakemake.is_dry_run)
         snakemake.filter_output(
             lambda record, kind: snakemake.is_verbose or self._output(record, kind)
@@ -133,7 +136,16 @@ class Controller(Wiring):
         if name in self.progress.existing and not self._drawing:
             return []
         parents = [self.plan.tasks[key] for key in self._task(name).parents.values()]
-        return [self._path(task) for task in parents] if self._drawing else self._missing(parents)
+        if self._drawing:
+            return [self._path(task) for task in parents]
+        return self._missing([*parents, *self._shorter.get(name, ())])
+
+    @cached_property
+    def _shorter(self) -> dict[str, list[Task]]:
+        """With a job for each file, a network waits for the one that it continues."""
+        networks = (task for task in self.progress.missing["train"] if task.trains_network)
+        each = lines(networks) if self.plan.study.execution.chunk_size == 1 else []
+        return {longer.key: [shorter] for line in each for shorter, longer in pairwise(line)}
 
     def report_inputs(self, wildcards: Any) -> list[str]:
         if self._drawing:

@@ -5,21 +5,23 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import torch
 
 from fslm.core.errors import FslmError
 from fslm.engine.chunks import windows
 from fslm.engine.gpus import VARIABLE, visible_gpus
 from fslm.engine.keeping import SnapshotKeeper, keeping
-from fslm.learners.neural.dispatch import choose_backend, choose_device, train_alone, train_stacked
-from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.neural.choice import choose_backend
+from fslm.learners.neural.dispatch import choose_device, train_alone, train_stacked
 from fslm.learners.neural.training import Training
+from fslm.store.snapshots import Ends
 from fslm.study import stages
+from fslm.study.continuing import lines
 from fslm.study.tasks import Task
 
 if TYPE_CHECKING:
@@ -32,18 +34,25 @@ class NetworkQueue:
     def __init__(self, worker: "Worker", tasks: list[Task]) -> None:
         self.worker, self.tasks, self.execution = worker, tasks, worker.execution
         self.pooled = worker.run.job(worker.job).pooled
+        self.lines = lines(tasks)
+        self.ends = Ends(worker.store.results, self.execution.cache_megabytes)
 
     def work(self) -> None:
         with ExitStack() as held:
             if not (device := self._device(held)):
                 return
-            stacking = device == "cuda" or self.execution.backend == "stacked"
-            if not stacking:
-                for task in self.tasks:
-                    self._train([task], device)
-                return
-            for window in windows(self.tasks, self._gpu_jobs() if self.pooled else 1):
-                self._train(window, device)
+            by_key = {line[0].key: line for line in self.lines}
+            firsts = [line[0] for line in by_key.values()]
+            together: Iterable[list[Task]] = ([task] for task in firsts)
+            if device == "cuda" or self.execution.backend == "stacked":
+                together = windows(firsts, self._gpu_jobs() if self.pooled else 1)
+            for window in together:
+                # In a pool, a line is its first task's job's. Each round goes on from the last.
+                own = [by_key[task.key] for task in window if self.worker.claims(task)]
+                for tasks in zip_longest(*own):
+                    self._train(list(filter(None, tasks)), device)
+                self.ends.trim(now=False)
+            self.ends.trim(now=True)
 
     def _device(self, held: ExitStack) -> str | None:
         """None if this job has nothing to do."""
@@ -74,8 +83,9 @@ class NetworkQueue:
         if self.pooled and self.worker.run.count_one("unusable") < self._gpu_jobs():
             _log.warning("%s", cause)
             return
-        for task in filter(self.worker.is_due, self.tasks):
-            self.worker.fail(task, cause)
+        for line in self.lines:
+            for task in filter(self.worker.is_due, line if self.worker.claims(line[0]) else ()):
+                self.worker.fail(task, cause)
 
     def _gpu_jobs(self) -> int:
         run = self.worker.run
@@ -92,7 +102,7 @@ class NetworkQueue:
                     break
                 except BlockingIOError:
                     if self.pooled and self.worker.run.claimed() >= {
-                        task.key for task in self.tasks
+                        line[0].key for line in self.lines
                     }:
                         yield False  # the cores have done it meanwhile
                         return
@@ -104,10 +114,8 @@ class NetworkQueue:
         for task in filter(worker.is_due, window):
             with worker.attempt(task):
                 inputs = worker.inputs(task)
-                learner = stages.learner_of(inputs)
-                assert isinstance(learner, NeuralLearner)
-                training = Training(learner, inputs.dataset.train, stages.training_seed(task))
-                backend, place = self._choose(training, device, alone=len(self.tasks) == 1)
+                training = stages.training_of(inputs)
+                backend, place = self._choose(training, device, alone=len(self.lines) == 1)
                 if backend == "stacked" and place == device:
                     stacked.append((task, training))
                     worker.run.note(worker.job, "waiting", task.key)
@@ -133,9 +141,11 @@ class NetworkQueue:
     def _keeping(
         self, tasks: Sequence[Task], backend: str, device: str
     ) -> AbstractContextManager[SnapshotKeeper]:
-        run, job, how = self.worker.run, self.worker.job, f"{backend} {device} {torch.__version__}"
-        keys = [task.key for task in tasks]
-        return keeping(self.worker.store.results, keys, how, lambda: run.note(job, "saved"))
+        worker = self.worker
+        saved = partial(worker.run.note, worker.job, "saved")
+        return keeping(
+            SnapshotKeeper(worker.store.results, self.ends, tasks, (backend, device), saved)
+        )
 
     def _train_together(
         self, tasks: Sequence[Task], trainings: Sequence[Training], device: str

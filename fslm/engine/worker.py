@@ -35,10 +35,11 @@ class Worker:
         for task in (task for task in tasks if self._pooled and not task.trains_network):
             self._following[task.parents["train"]].append(task)
 
+    def claims(self, network: Task) -> bool:
+        return not self._pooled or self.run.claim(network.key, self.job)
+
     def is_due(self, task: Task) -> bool:
         """Checked at the last moment: an earlier try, or another study, may have made it."""
-        if self._pooled and task.trains_network and not self.run.claim(task.key, self.job):
-            return False
         if self.store.path(task.stage, task.key).exists():
             _log.info("%s: exists already", task.label)
             return False

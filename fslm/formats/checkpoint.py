@@ -17,6 +17,8 @@ from fslm.learners.plugins.source import Source
 def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> bytes:
     weights = {name: np.array(array, order="C") for name, array in model.weights().items()}
     added: dict[str, Any] = {"probe": model.probe} if model.probe else {}
+    if model.checks:
+        added["checks"] = model.checks
     if model.packed:
         whole = {
             name: weights.pop(name) for name in list(weights) if weights[name].dtype == np.int64
@@ -68,6 +70,6 @@ def decode(content: bytes, code: Source | None = None) -> LearnedModel:
         weights |= packing.unpack(weights.pop("packed"), fields["packed"])
     model = learner.restore(fields["alphabet"], weights)
     model.loss_curve, model.facts = np.array(fields["loss_curve"], np.float32), fields["facts"]
-    model.probe = fields.get("probe")
+    model.probe, model.checks = fields.get("probe"), fields.get("checks", [])
     learner.check_restored(model)
     return model

@@ -114,7 +114,7 @@ def decode_automaton(content: bytes, normalize: bool = False) -> Automaton:
 
 
 def dataset_arrays(dataset: Dataset) -> dict[str, Any]:
-    parts = dataset._asdict().items()
+    parts = [(part, s) for part, s in dataset._asdict().items() if s is not None]
     arrays = {f"{part}/{name}": getattr(s, name) for part, s in parts for name in _STRING_FIELDS}
     return {"alphabet": dataset.train.alphabet, **arrays}
 
@@ -127,4 +127,8 @@ def decode_dataset(content: bytes) -> Dataset:
             entries = (_entry(file, f"{part}/{n}", limits.SAMPLED_SYMBOLS) for n in _STRING_FIELDS)
             return Strings(alphabet, *(entry[()] for entry in entries))
 
-        return Dataset(strings("train"), strings("test"))
+        return Dataset(
+            strings("train"),
+            strings("test"),
+            strings("validation") if "validation" in file else None,
+        )

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from fslm.core import limits
+from fslm.core.arguments import PathName, checked, names
 from fslm.core.errors import FslmError, located, suggestion
 from fslm.core.strings import Strings
 from fslm.core.text import read_text
@@ -15,14 +17,13 @@ _PAUTOMAC_SYMBOLS = 1_000_000
 _Row = tuple[int, list[str]]
 
 
-def read_strings(
-    path: Path | str, format: str | None = None, alphabet: Sequence[str] | None = None
-) -> Strings:
+@checked
+def read_strings(path: PathName, format: str | None = None, alphabet: Any = None) -> Strings:
     """The format defaults to PAutomaC if the file's name holds that word, and else to plain.
 
     The alphabet defaults to that of a PAutomaC header, or to the sorted symbols seen.
     """
-    path = Path(path)
+    path, alphabet = Path(path), None if alphabet is None else names(alphabet, "alphabet")
     format = _checked(format or ("pautomac" if "pautomac" in path.name.lower() else "plain"))
     text = read_text(path)
     with located(path):

@@ -1,6 +1,13 @@
-"""CSV output in which users' text stays text."""
+"""CSV tables in which users' text stays text."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
+
+from fslm.core.errors import FslmError, clipped
+from fslm.core.text import read_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -16,3 +23,28 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
         safe[column] = table[column].map(_as_text)
     text = safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
     return text.encode()
+
+
+def _as_written(value: object) -> object:
+    guarded = isinstance(value, str) and value[:1] == "'" and value[1:].startswith(_FORMULA_STARTS)
+    return str(value)[1:] if guarded else value
+
+
+def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
+    """What `csv_bytes` was given. A name such as `NA` or `1.10` stays as it is."""
+    try:
+        table = pd.read_csv(
+            io.StringIO(read_text(path)),
+            dtype=dict.fromkeys(text_columns, str),
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise FslmError(
+            clipped(f"{path}: {str(error).strip()}; `fslm report` writes it again")
+        ) from None
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        table[column] = table[column].map(_as_written)
+    return table.rename(columns=_as_written)

@@ -10,7 +10,7 @@ from pydantic import Field
 from fslm.core import limits
 from fslm.core.language_model import LanguageModel
 from fslm.core.settings import Settings
-from fslm.languages.datasets import Data, Dataset, disjoint_split
+from fslm.languages.datasets import Data, Dataset, disjoint_split, set_aside
 
 
 class Language(ABC):
@@ -38,9 +38,14 @@ class Language(ABC):
         draw, test, longest = self.model.sample, data.test_strings, data.max_length
         if data.split == "disjoint":
             whole = draw(data.strings, seed_for("sample"), longest)
-            return disjoint_split(whole, test, seed_for("split"))
-        train = draw(data.strings - test, seed_for("train"), longest)
-        return Dataset(train, draw(test, seed_for("test"), longest))
+            split = disjoint_split(whole, test, seed_for("split"))
+        else:
+            train = draw(data.strings - test, seed_for("train"), longest)
+            split = Dataset(train, draw(test, seed_for("test"), longest))
+        if not data.validation_strings:
+            return split
+        train, validation = set_aside(split.train, data.validation_strings, seed_for("validation"))
+        return Dataset(train, split.test, validation)
 
 
 class Size(NamedTuple):

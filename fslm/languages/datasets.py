@@ -1,7 +1,8 @@
-"""Training and test sets of a language."""
+"""Training, test and validation sets of a language."""
 
+from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,13 +18,21 @@ class Data(Settings):
     test_strings: int = Field(2_000, ge=1)
     max_length: int = Field(128, ge=1, le=100_000)
     split: Literal["independent", "disjoint"] = "independent"
+    validation_strings: int = Field(0, ge=0)
+
+    neutral: ClassVar[Mapping[str, object]] = {"validation_strings": 0}
+
+    @property
+    def training_strings(self) -> int:
+        return self.strings - self.test_strings - self.validation_strings
 
     @model_validator(mode="after")
     def _leave_strings_to_train_on(self) -> Self:
-        if self.test_strings >= self.strings:
+        if self.training_strings < 1:
+            more = f" plus validation_strings ({self.validation_strings})"
             raise FslmError(
-                f"test_strings ({self.test_strings}) must be less than strings "
-                f"({self.strings}), which counts train and test together"
+                f"test_strings ({self.test_strings}){more * bool(self.validation_strings)} must be "
+                f"less than strings ({self.strings}), which counts them and the training strings"
             )
         return self
 
@@ -31,6 +40,18 @@ class Data(Settings):
 class Dataset(NamedTuple):
     train: Strings
     test: Strings
+    validation: Strings | None = None
+
+
+def set_aside(strings: Strings, count: int, seed: int) -> tuple[Strings, Strings]:
+    """The rest, and `count` strings drawn at random."""
+    if count >= len(strings):
+        raise FslmError(
+            f"{count:,} of the {len(strings):,} training strings are to be set aside for "
+            "validation, which leaves none to train on"
+        )
+    aside = np.random.default_rng(seed).permutation(len(strings)) < count
+    return strings.take(np.flatnonzero(~aside)), strings.take(np.flatnonzero(aside))
 
 
 def disjoint_split(sample: Strings, test_strings: int, seed: int) -> Dataset:

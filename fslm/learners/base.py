@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from fslm.core.arguments import Count, checked
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, located
 from fslm.core.language_model import LanguageModel, OwnLanguageModel
 from fslm.core.settings import Settings
 from fslm.core.strings import Strings, as_strings
@@ -27,6 +27,8 @@ class LearnedModel(OwnLanguageModel):
         self.alphabet = tuple(alphabet)
         # Nats per token after each training step; empty if the learner takes no steps.
         self.loss_curve = np.zeros(0, np.float32)
+        # For each check in training: `step`, `training_loss`, `validation_loss` and `kl`.
+        self.checks: list[dict[str, Any]] = []
         # What training found out (a chosen rank, the backend). JSON values, and no timings:
         # the same training must give the same bytes.
         self.facts: dict[str, Any] = {}
@@ -66,19 +68,35 @@ class Learner(Settings):
     is_network: ClassVar[bool] = False
 
     @checked
-    def fit(self, strings: Any, seed: Count = 0, *, device: Device = "auto") -> LearnedModel:
-        """Learn from `Strings`, or lists of symbol names. The same seed gives the same model."""
-        strings = as_strings(strings)
-        check_trainable(strings)
-        self.check_size(len(strings.alphabet))
-        return self._fit_on(device, strings, seed)
+    def fit(
+        self, strings: Any, seed: Count = 0, validation: Any = None, *, device: Device = "auto"
+    ) -> LearnedModel:
+        """Learn from `Strings`, or lists of symbol names. The same seed gives the same model.
 
-    def _fit_on(self, device: Device, strings: Strings, seed: int) -> LearnedModel:
+        A learner that needs `validation` strings and is given none holds out a tenth.
+        """
+        given, strings = strings, as_strings(strings)
+        check_trainable(strings)
+        if validation is not None:
+            with located("validation"):
+                validation = as_strings(validation)
+                if not len(validation.targets):
+                    raise FslmError("it holds no strings; leave it out to have some held out")
+                if not isinstance(given, Strings):
+                    unseen = (s for s in validation.alphabet if s not in strings.alphabet)
+                    strings = strings.over((*strings.alphabet, *unseen))
+                validation = validation.over(strings.alphabet)
+        self.check_size(len(strings.alphabet))
+        return self._fit_on(device, strings, seed, validation)
+
+    def _fit_on(
+        self, device: Device, strings: Strings, seed: int, validation: Strings | None
+    ) -> LearnedModel:
         """Only a network has a use for a GPU, as in a study."""
-        return self._fit(strings, seed)
+        return self._fit(strings, seed, validation)
 
     @abstractmethod
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel: ...
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel: ...
 
     @abstractmethod
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
@@ -88,9 +106,11 @@ class Learner(Settings):
     def seconds(self, strings: int, tokens: float) -> float:
         """A rough cost on one core, for a training set of this size. It sizes chunks."""
 
-    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
+    def fit_knowing(
+        self, truth: LanguageModel, strings: Strings, seed: int, validation: Strings | None = None
+    ) -> LearnedModel:
         """Learn in a study, where a yardstick may look at the language. Others must not."""
-        return self.fit(strings, seed)
+        return self.fit(strings, seed, validation)
 
     def check_size(self, symbols: int) -> None:
         """Refuse an alphabet that takes these settings past a limit. Planning calls it too."""

@@ -123,5 +123,5 @@ def draw_automaton(automaton: Automaton, path: Path) -> None:
             f"{path}: {automaton.states:,} states and {arcs:,} arcs are past a picture's limit of "
             f"{_MOST_STATES} and {_MOST_ARCS}; write a .dot file and lay it out with Graphviz"
         )
-    with styled():
+    with styled("".join(map(str, (*automaton.alphabet, *automaton.state_names)))):
         save_picture(_picture(automaton), path)

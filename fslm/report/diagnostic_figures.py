@@ -1,4 +1,4 @@
-"""Figures that explain a KL: yardsticks, training, named languages and swept settings."""
+"""Figures that explain a KL: yardsticks, training, languages and swept settings."""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 
 from fslm.report import panels
 from fslm.report.panels import KL_LABEL, axis_name, by_series
+from fslm.report.results import LANGUAGE
 from fslm.report.style import literal
 
 _MOST_CURVES = 60
-_MOST_NAMED = 40
+_MOST_NAMED = 30
 
 
 def yardsticks(table: pd.DataFrame) -> Figure:
@@ -61,7 +62,7 @@ def sweep(table: pd.DataFrame, column: str, numeric: bool) -> Figure:
         x = swept[column].astype(float) if numeric else swept[column].map(str).map(values.index)
         panels.dots(axes, x, swept["kl"], look, 10 * len(table))
         axes.plot(swept["kl"].groupby(x).mean(), markersize=5, **look)
-    if numeric and column != "seed":
+    if numeric:
         panels.log_scale(axes, "x", pd.Series(values, dtype=float))
     if not numeric:
         axes.set_xticks(range(len(values)), [literal(value) for value in values])
@@ -73,18 +74,37 @@ def sweep(table: pd.DataFrame, column: str, numeric: bool) -> Figure:
     return figure
 
 
-def named_automata(table: pd.DataFrame) -> Figure | None:
-    names = list(table.loc[table["family"] == "file", "automaton"].unique())[:_MOST_NAMED]
-    if not names:
-        return None
-    count = table["series"].nunique()
-    figure, [axes] = panels.grid(1, 1, 5.6, 1.4 + len(names) * (0.2 + 0.1 * count))
+def comparison(table: pd.DataFrame) -> Figure:
+    """Learner by language. Too many languages to name are ranked instead."""
+    language = table.groupby(LANGUAGE, sort=False).ngroup()
+    names, count = table.groupby(language)["automaton"].first(), table["series"].nunique()
+    if len(names) > _MOST_NAMED:
+        return _ranked(table, language)
+    width = 5 + 0.065 * min(60, names.str.len().max())
+    height = 1.1 + len(names) * min(0.16 + 0.075 * count, 1.5)
+    figure, [axes] = panels.grid(1, 1, width, height)
     for number, (_, models, look) in enumerate(by_series(table)):
-        models = models[models["automaton"].isin(names)]
-        heights = models["automaton"].map(names.index) + 0.7 * ((number + 0.5) / count - 0.5)
-        axes.errorbar(models["kl"], heights, xerr=models["kl_se"], ls="", ms=4, lw=1, **look)
-    axes.set_yticks(range(len(names)), [literal(name[:40]) for name in names])
+        heights = language[models.index] + 0.8 * ((number + 0.5) / count - 0.5)
+        seeds = models["kl"].groupby(heights).agg(["min", "mean", "max"])
+        axes.hlines(seeds.index, seeds["min"], seeds["max"], color=look["color"], linewidth=1)
+        axes.plot(models["kl"], heights, "|", color=look["color"], markersize=4)
+        axes.plot(seeds["mean"], seeds.index, linestyle="", markersize=4.5, **look)
+    for place in range(0, len(names), 2):
+        axes.axhspan(place - 0.5, place + 0.5, color="0.96", zorder=0)
+    axes.set_yticks(range(len(names)), [literal(name[:60]) for name in names])
     axes.set(xlabel=KL_LABEL, ylim=(len(names) - 0.5, -0.5))
-    panels.log_scale(axes, "x", table.loc[table["automaton"].isin(names), "kl"])
+    panels.log_scale(axes, "x", table["kl"])
+    panels.legend(figure, table)
+    return figure
+
+
+def _ranked(table: pd.DataFrame, language: pd.Series) -> Figure:
+    figure, [axes] = panels.grid(1, 1, 6.4, 3.6)
+    rank = table["kl"].groupby(language).mean().rank(method="first")
+    for _, models, look in by_series(table):
+        means = models["kl"].groupby(language).mean()
+        panels.dots(axes, rank[means.index], means, look, len(table))
+    axes.set(xlabel="languages, from the lowest mean KL to the highest", ylabel=KL_LABEL)
+    panels.log_scale(axes, "y", table["kl"])
     panels.legend(figure, table)
     return figure

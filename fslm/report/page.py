@@ -1,134 +1,170 @@
-"""A study's tables, figures and one offline page."""
+"""A study's tables, figures and one offline page, with only what the study can support."""
 
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from fslm.formats.latex import Strong
 from fslm.formats.tables import csv_bytes
+from fslm.report import answer, comparison, curves, fonts
 from fslm.report import diagnostic_figures as diagnostic
-from fslm.report.panels import NAMES, Picture
+from fslm.report.panels import Picture
 from fslm.report.paper import coefficients as paper
 from fslm.report.paper import figures as paper_figures
-from fslm.report.regression import regress
-from fslm.report.results import Results
-from fslm.report.style import figure_files, styled
+from fslm.report.paper import tables as paper_tables
+from fslm.report.regression import TERMS, regress
+from fslm.report.results import LANGUAGE, REPEATS, Results, View
+from fslm.report.style import figure_files, literal, styled
+from fslm.report.tables import Table, number
+
+Measured = Callable[[pd.DataFrame], Iterable[Picture]]
 
 
-def _figures(results: Results, comparison: pd.DataFrame) -> Iterator[tuple[str, Figure | None]]:
-    """None where the study lacks what the figure needs."""
-    table = results.table
-    yield "figure3", paper_figures.heatmaps(table, "states", "symbols")
-    yield "figure4", paper_figures.heatmaps(table, "states", "rank")
-    yield "figure5", paper_figures.heatmaps(table, "hidden_size", "rank")
-    yield "figure6", paper_figures.lengths(table)
-    yield "figure7", paper_figures.loss_by_complexity(table)
-    yield "figure8", paper_figures.kl_by_length(table)
-    yield "coefficients", paper_figures.forest(comparison)
-    yield "yardsticks", diagnostic.yardsticks(table)
-    yield "training", diagnostic.training(table)
-    yield "automata", diagnostic.named_automata(table)
-    for column in results.axes:
-        if table[column].notna().any():
-            yield (
-                _sweep_name(column),
-                diagnostic.sweep(results.along(column), column, results.numeric(column)),
-            )
+class Report(NamedTuple):
+    files: dict[str, bytes]  # by name, the page last
+    overview: pd.DataFrame
+    cautions: list[str]
 
 
 def _sweep_name(column: str) -> str:
     return "sweep_" + re.sub(r"\W", "_", column)[:50]  # a file's name has at most 255 bytes
 
 
-def _overview(table: pd.DataFrame) -> pd.DataFrame:
-    floor = table["capacity_floor"].where(table["floor_applies"])
-    beneath = table["kl"] + 3 * table["kl_se"] < floor
-    return (
-        table.assign(floor=floor, beneath=beneath)
-        .groupby("series", sort=False)
-        .agg(
-            models=("kl", "size"),
-            kl=("kl", "mean"),
-            se=("kl", "sem"),
-            median=("kl", "median"),
-            per_token=("kl_per_token", "mean"),
-            kl_test=("kl_test", "mean"),
-            floor=("floor", "mean"),
-            beneath=("beneath", "sum"),
+class _Contents:
+    def __init__(self, everything: Results) -> None:
+        self.everything, self.results = everything, everything.selected()
+        self.table, self.view = self.results.table, self.results.view()
+        self.candidates = comparison.over_seeds(everything)
+        self.cells = self.candidates[self.candidates["selected"].astype(bool)]
+        self.regression = regress(self.table, self.results.extra_terms)
+        self.published = paper.comparison(self.table, self.regression)
+        self.languages = len(self.table[LANGUAGE].drop_duplicates())
+        slopes = self.regression.loc[self.regression["term"] != "intercept", "beta"]
+        self.regressed = self.languages > 1 + len(TERMS) and slopes.notna().any()
+        self.gridded = (
+            self.regressed or self.table["family"].astype(str).str.startswith("random_").any()
         )
-    )
+        # A setting that is selected is shown with all its values, and any other with the choices.
+        swept = dict.fromkeys(everything.chosen, everything)
+        swept |= dict.fromkeys(self.results.axes, self.results)
+        self.swept = {name: own for name, own in swept.items() if own.table[name].notna().any()}
 
+    def tables(self) -> Iterator[tuple[str, Table]]:
+        everything, results = self.everything, self.results
+        names = {"Learner": everything.labels(everything.sweeps)}
+        names |= {"Language": everything.table["automaton"]}
+        numbers = {"KL": everything.table["kl"], "± SE": everything.table["kl_se"]}
+        yield "results", Table.of(everything.for_csv(), names, numbers)
+        yield "comparison", comparison.comparison(self.cells, results)
+        yield "overview", comparison.overview(self.cells)
+        yield "regression", paper_tables.coefficients(self.regression)
+        yield "kl_by_states", paper_tables.by_states(self.table, self.terms)
+        yield "training", curves.endings(results)
+        if everything.chosen:
+            yield "selection", comparison.selection(self.candidates, everything)
+        if not self.published.empty:
+            yield "paper_comparison", paper_tables.against_the_paper(self.published)
+        for column, own in self.swept.items():
+            yield _sweep_name(column), comparison.along(own, column)
 
-def _by_states(table: pd.DataFrame) -> pd.DataFrame:
-    means = table.groupby(["series", "states"], sort=False)[["kl", "kl_test"]].mean().reset_index()
-    return means.rename(columns={"series": "learner"})
+    @property
+    def terms(self) -> list[str]:
+        """The swept settings that the paper's tables do not split a learner by."""
+        return list(filter(self.results.numeric, self.results.conditions))
 
+    def figures(self, added: Sequence[Picture]) -> Iterator[tuple[str, Figure | None, View]]:
+        """None where the study lacks what the figure needs."""
+        view, table = self.view, self.view.table
+        yield "comparison", diagnostic.comparison(table), view
+        if self.gridded:
+            yield "figure3", paper_figures.heatmaps(table, "states", "symbols"), view
+            yield "figure4", paper_figures.heatmaps(table, "states", "rank"), view
+            yield "figure5", paper_figures.heatmaps(table, "hidden_size", "rank"), view
+            yield "figure6", paper_figures.lengths(table), view
+            yield "figure7", paper_figures.loss_by_complexity(table), view
+            yield "figure8", paper_figures.kl_by_length(table), view
+            yield "coefficients", paper_figures.forest(self.published), View(table, [])
+        yield "yardsticks", diagnostic.yardsticks(table), view
+        yield "training", diagnostic.training(table), view
+        yield "curves", curves.by_language(table, self.results.own("best_step")), view
+        yield from ((picture.name, picture.figure, view) for picture in added)
+        for column, own in self.swept.items():
+            along = own.view(column)
+            figure = diagnostic.sweep(along.table, column, own.numeric(column))
+            yield _sweep_name(column), figure, along
 
-def _number(value: Any) -> str:
-    if pd.isna(value):
-        return "–"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-
-
-def _p_value(value: Any) -> str:
-    return "–" if pd.isna(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+    def user_text(self) -> str:
+        labels = self.everything.labels(self.everything.sweeps)
+        return "".join({*labels, *self.table["automaton"]})
 
 
 def _page(context: Mapping[str, Any]) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters.update(number=_number, p=_p_value, term=lambda term: NAMES.get(term, term))
+    environment.filters.update(number=number, left_out=paper_tables.left_out)
+    environment.globals.update(coefficients=paper_tables.coefficients)
+    environment.tests.update(strong=lambda cell: isinstance(cell, Strong))
     return environment.get_template("page.html").render(context)
 
 
-def report_files(
+def report_of(
     title: str,
     results: Results,
-    measured: Callable[[pd.DataFrame], Iterable[Picture]],
+    measured: Measured,
     settings: str,
     missing: Sequence[tuple[str, str]] = (),
     parts: Sequence[str] = (),
-) -> dict[str, bytes]:
-    """By name, the page last. `missing` holds each absent model's name and the reason."""
-    table = results.table
-    regression = regress(table, results.extra_terms)
-    comparison, by_states = paper.comparison(table, regression), _by_states(table)
-    tables = {"results": results.for_csv(), "regression": regression, "kl_by_states": by_states}
-    if not comparison.empty:
-        tables["paper_comparison"] = comparison
-    files = {f"{name}.csv": csv_bytes(values) for name, values in tables.items()}
+) -> Report:
+    """`missing` holds each absent model's name and the reason."""
+    contents = _Contents(results)
+    table, tables = contents.table, dict(contents.tables())
+    files = {"curves.csv": csv_bytes(curves.curves(results.table))}
+    for name, one in tables.items():
+        files |= one.files(name)
 
     pictures = {}
-    with styled():
-        added = list(measured(table)) if len(table) else []
-        own = _figures(results, comparison) if len(table) else ()
-        for name, figure in chain(own, ((picture.name, picture.figure) for picture in added)):
+    with styled(names := contents.user_text()):
+        added = list(measured(contents.view.table)) if len(table) else []
+        for name, figure, view in contents.figures(added) if len(table) else ():
             if figure is not None:
+                if view.pooled:
+                    note = f"Each series holds all values of {', '.join(view.pooled)}"
+                    figure.suptitle(literal(note), fontsize=7.5, color="0.35")
                 files |= figure_files(figure, f"figures/{name}")
                 image = base64.b64encode(files[f"figures/{name}.png"]).decode()
                 pictures[name] = (image, round(115 * figure.get_figwidth()))
+    if (table["family"] == "file").any():  # the name that papers already include it by
+        files |= {f"figures/automata.{e}": files[f"figures/comparison.{e}"] for e in ("png", "pdf")}
 
+    cautions = list(answer.cautions(contents.results, contents.regressed))
+    floor = table["capacity_floor"].where(table["floor_applies"].astype(bool))
     context = {
         "title": title,
+        "contents": contents,
         "table": table,
-        "overview": _overview(table),
-        "regression": regression,
-        "comparison": comparison,
-        "by_states": by_states,
+        "trained": len(results.table),
+        "answer": list(answer.answer(contents.cells, contents.results)),
+        "cautions": cautions,
+        "edges": list(comparison.choices_at_an_edge(contents.candidates, results)),
+        "advice": list(curves.advice(tables["training"].data)),
+        "repeats": [name for name in results.sweeps if name in REPEATS],
+        "beneath": (table["kl"] + 3 * table["kl_se"] < floor).sum(),
+        "undrawn": fonts.fallback_for(names).lacking,
+        "most_curves": curves.MOST_LANGUAGES,
+        "tables": tables,
         "pictures": pictures,
         "measured": added,
-        "sweeps": {column: _sweep_name(column) for column in results.axes},
-        "along": results.along,
-        "pooled": [column for column in results.axes if results.numeric(column)],
+        "sweeps": {column: _sweep_name(column) for column in contents.swept},
         "settings": settings,
         "missing": missing,
         "parts": parts,
     }
-    return {**files, "report.html": _page(context).encode()}
+    files["report.html"] = _page(context).encode()
+    return Report(files, tables["overview"].data, cautions)

@@ -34,8 +34,7 @@ class Picture(NamedTuple):
     name: str
     heading: str
     caption: str
-    figure: Figure | None
-    absent: str = ""  # why there is no figure, if the page should say so
+    figure: Figure | None  # None if the study cannot support it
 
 
 def axis_name(column: str) -> str:

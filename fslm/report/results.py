@@ -1,10 +1,13 @@
 """The results table: one row for each trained model. docs/formats.md explains the columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+
+from fslm.languages.datasets import Data
 
 # Those of the first release, in their order. A measure's own follow them.
 _COLUMNS = (
@@ -27,70 +30,152 @@ _COUNTS = (
 _MAY_BE_ABSENT = (*_COUNTS, *_COLUMNS[_COLUMNS.index("entropy") : _COLUMNS.index("entropy_exact")])
 
 
+_MEASURED_COUNTS = ("validation_size", "parameters", "steps", "best_step")
+REPEATS = ("seed", "data_seed")
+LANGUAGE = ["automaton", "automaton_path"]
+# Past this many series, a figure averages over numeric settings, and says so.
+_MOST_SERIES = 16
+
+
+class Row(NamedTuple):
+    values: Mapping[str, Any]
+    swept: Mapping[str, Any]  # by column
+
+
+class View(NamedTuple):
+    """Rows for a figure, whose `series` tell its lines apart."""
+
+    table: pd.DataFrame
+    pooled: list[str]  # the swept settings that a series averages over
+
+
 @dataclass
 class Results:
     table: pd.DataFrame
     sweeps: list[str]  # the columns of swept settings
+    swept: pd.Series  # for each row, the settings that its learner and its data sweep
+    chosen: Sequence[str] = ()  # the sweeps that `select` picks among
     unlisted: Sequence[str] = ()  # columns for the figures, which results.csv leaves out
+
+    def own(self, measured: str) -> pd.Series:
+        """A column that fslm makes, even if a swept setting has its name."""
+        return self.table[_yielding(measured, self.sweeps)]
 
     def numeric(self, column: str) -> bool:
         values = self.table[column].dropna()
         return all(isinstance(v, int | float) and not isinstance(v, bool) for v in values.tolist())
+
+    def selected(self) -> "Results":
+        rows = self.own("selected").astype(bool)
+        return replace(self, table=self.table[rows], swept=self.swept[rows])
+
+    @property
+    def conditions(self) -> list[str]:
+        """The sweeps that results are told apart by."""
+        return [name for name in self.sweeps if name not in (*self.chosen, *REPEATS)]
+
+    @property
+    def of_data(self) -> list[str]:
+        """Learners are rivals only where these agree."""
+        return [name for name in self.conditions if name in Data.model_fields]
 
     @property
     def axes(self) -> list[str]:
         """What the study varies beyond the paper's predictors."""
         drawn = self.table.loc[self.table["family"] == "random_pfsa", "nondeterminism"]
         varied = len(drawn) and self.table["nondeterminism"].nunique() > 1
-        return [*self.sweeps, *(["nondeterminism"] if varied else [])]
+        return [*self.conditions, *(["nondeterminism"] if varied else [])]
 
     @property
     def extra_terms(self) -> list[str]:
-        """A seed is a label: its models are repeats, not points on a line."""
-        return [a for a in self.axes if self.numeric(a) and a not in ("seed", "hidden_size")]
+        return [axis for axis in self.axes if self.numeric(axis) and axis != "hidden_size"]
 
-    def along(self, column: str) -> pd.DataFrame:
-        """The table, with series that span this setting's values even if they are names."""
-        return self.table.assign(series=self.series(but=column))
+    def settings(self, names: Sequence[str]) -> pd.Series:
+        """For each row, these settings as `, name=value`, where it sweeps them."""
+        texts = ["".join(f", {n}={own[n]}" for n in names if n in own) for own in self.swept]
+        return pd.Series(texts, self.table.index, dtype=self.table["learner"].dtype)
 
-    def series(self, but: str | None = None) -> pd.Series:
-        """Models that differ in a setting with no order are different learners, never averaged."""
-        series = self.table["learner"]
-        for name in (n for n in self.sweeps if n != but and not self.numeric(n)):
-            series = series + ["" if pd.isna(v) else f", {name}={v}" for v in self.table[name]]
-        return series
+    def labels(self, names: Sequence[str] | None = None) -> pd.Series:
+        """Each row's learner, with these settings: by default, all that tell results apart."""
+        return self.table["learner"] + self.settings(self.conditions if names is None else names)
+
+    def view(self, along: str | None = None) -> View:
+        """Models that differ in a setting with no order are never averaged."""
+        names = [name for name in self.conditions if name != along]
+        if along in self.chosen:
+            names += [name for name in self.chosen if name != along]
+        crowded = self.labels(names).nunique() > _MOST_SERIES
+        pooled = [name for name in names if crowded and self.numeric(name)]
+        series = self.labels([name for name in names if name not in pooled])
+        return View(self.table.assign(series=series), pooled)
 
     def for_csv(self) -> pd.DataFrame:
         table = self.table.drop(columns=list(self.unlisted))
         # A blank would otherwise turn a column of whole numbers into 1.0, 2.0.
-        for name in (*_COUNTS, *self.sweeps):
-            if self.numeric(name) and all(
-                n % 1 == 0 and abs(n) < 2**53 for n in table[name].dropna()
-            ):
-                table[name] = table[name].astype("Int64")
+        for name in (
+            *_COUNTS,
+            *(_yielding(n, self.sweeps) for n in _MEASURED_COUNTS),
+            *self.sweeps,
+        ):
+            if name in table and self.numeric(name):
+                table[name] = whole_numbers(table[name])
         return table
 
 
+def whole_numbers(column: pd.Series) -> pd.Series:
+    whole = all(n % 1 == 0 and abs(n) < 2**53 for n in column.dropna())
+    return column.astype("Int64") if whole else column
+
+
 def sweep_column(setting: str, taken: Sequence[str]) -> str:
-    """A learner's setting that shares a name with another column gets a prefix."""
+    """A learner's setting that shares a name with a column of the first release gets a prefix."""
     name = setting.removeprefix("options.")
     if setting == "hidden_size" or name not in (*_COLUMNS, *taken):
         return name
     return f"{'option' if setting != name else 'learner'}_{name}"
 
 
+def _yielding(measured: str, sweeps: Sequence[str]) -> str:
+    """A later column gets the prefix instead: users' programs know the setting by that name."""
+    return f"model_{measured}" if measured in sweeps and measured not in _COLUMNS else measured
+
+
 def tabulate(
-    rows: Sequence[Mapping[str, Any]],
+    rows: Sequence[Row],
     sweeps: Sequence[str],
+    chosen: Sequence[str] = (),
     measured: Sequence[str] = (),
     unlisted: Sequence[str] = (),
 ) -> Results:
     """`measured` and `unlisted` are the measures' columns. What a row lacks is blank."""
-    added = [name for name in sweeps if name not in _COLUMNS]
-    columns = dict.fromkeys([*_COLUMNS[:7], *added, *_COLUMNS[7:], *measured, *unlisted])
-    table = pd.DataFrame(list(rows), columns=list(columns))
+    own = dict.fromkeys([*_COLUMNS, "selected", *measured, *unlisted])
+    table = pd.DataFrame([row.values for row in rows], columns=list(own))
+    table.columns = pd.Index([_yielding(name, sweeps) for name in own])
+    table["learner"] = table["learner"].astype(str)
+    for place, name in enumerate((n for n in sweeps if n not in _COLUMNS), start=7):
+        table.insert(place, name, pd.Series([row.swept.get(name) for row in rows]))
     for name in _MAY_BE_ABSENT:
         table[name] = table[name].astype(float if table[name].isna().any() else table[name].dtype)
-    results = Results(table, list(sweeps), unlisted)
-    table["series"] = results.series()
+    swept = pd.Series([row.swept for row in rows], dtype=object)
+    results = Results(table, list(sweeps), swept, chosen, unlisted)
+    table["series"] = results.labels([n for n in results.conditions if not results.numeric(n)])
+    table[_yielding("selected", sweeps)] = _selection(results)
     return results
+
+
+def _selection(results: Results) -> pd.Series:
+    """For each learner and language, the settings with the least mean validation loss.
+
+    Settings that lost a seed, as by diverging, give way to those that lost none.
+    """
+    table = results.table
+    losses = table[LANGUAGE].assign(
+        label=results.labels(),
+        choice=results.settings(results.chosen),
+        loss=results.own("validation_loss").astype(float).fillna(np.inf),
+    )
+    contest = [*LANGUAGE, "label"]
+    choices = losses.groupby([*contest, "choice"], sort=False)["loss"]
+    ranked = losses.assign(repeats=-choices.transform("size"), loss=choices.transform("mean"))
+    ranked = ranked.sort_values(["repeats", "loss"], kind="stable")
+    return (ranked["choice"] == ranked.groupby(contest)["choice"].transform("first")).sort_index()

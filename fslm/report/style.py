@@ -12,6 +12,7 @@ from cycler import cycler
 from matplotlib.figure import Figure
 
 from fslm.core.atomic import write_atomically
+from fslm.report import fonts
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
@@ -31,9 +32,13 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Build and save figures inside this."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+def styled(names: str = "") -> Iterator[None]:
+    """Build and save figures inside this. `names` holds the users' text that they will show."""
+    style = dict(_STYLE)
+    if others := fonts.fallback_for(names).families:
+        # A PDF can hold any font's outlines as type 3, and only TrueType's as type 42.
+        style |= {"font.family": [fonts.USUAL, *others], "pdf.fonttype": 3}
+    with mpl.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 

@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import platform
-import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,14 @@ class Stored(NamedTuple):
         return {**kept, "sha256": hashlib.sha256(self.content).hexdigest()}
 
 
+@cache
+def _version(library: str) -> str:
+    """As installed, whether or not this process imported it: bytes must not depend on the job."""
+    from importlib import metadata
+
+    return metadata.version(library)
+
+
 def new_record(
     stage: str,
     recipe: str,
@@ -35,7 +43,7 @@ def new_record(
     libraries: tuple[str, ...],
 ) -> dict[str, Any]:
     """`content` is a digest of the numbers alone, so it survives a rebuild by newer libraries."""
-    versions = {name: sys.modules[name].__version__ for name in libraries if name in sys.modules}
+    versions = {name: _version(name) for name in libraries}
     return {
         "stage": stage,
         "stage_version": STAGES[stage].version,

@@ -24,6 +24,11 @@ def unused(store: Store, keys_in_use: Callable[[], set[str]]) -> list[Path]:
     folder, unfinished = store.results / "store" / snapshots.FOLDER, used - listed["train"]
     caches = [path for path in folder.glob("[!.]*") if path.name.split("-")[0] not in unfinished]
     caches += abandoned_writes(folder, _ABANDONED_SECONDS)
+    ends = snapshots.Ends(store.results)
+    caches += [path for path in ends.files() if path.name.split("-")[0] not in used]
+    caches += [
+        p for line in ends.folder.glob("*") for p in abandoned_writes(line, _ABANDONED_SECONDS)
+    ]
     return [path for path in paths if not _is_newer(path)] + sorted(caches)
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from fslm.core import limits
 from fslm.core.errors import FslmError, brief, clipped, located, suggestion
@@ -20,6 +20,7 @@ from fslm.learners.neural.settings import Backend, NeuralLearner
 from fslm.study.experiments import Experiments
 from fslm.study.measures.registry import evaluation_settings, measures_of
 from fslm.study.overrides import merged
+from fslm.study.selecting import parse_select
 from fslm.study.sources import FAMILIES
 from fslm.study.sweeps import StudyLearner, Variant, parse_study_learner, resolved, sweep
 
@@ -35,6 +36,7 @@ class Execution(Settings):
     backend: Backend = "auto"
     chunk_size: int | Literal["auto"] = "auto"
     max_minutes: int = Field(120, ge=1, le=1_000_000)
+    cache_megabytes: int = Field(4_000, ge=0, le=10**9)
 
     @field_validator("chunk_size", mode="before")
     @classmethod
@@ -54,16 +56,21 @@ class Execution(Settings):
         return self
 
 
+class _Seeds(Settings):
+    seed: Annotated[list[NonNegativeInt], Field(min_length=1), BeforeValidator(as_list)]
+
+
 class _TopLevel(Settings):
     """The sections are checked by `Study`, each under its own key."""
 
     name: str = "study"
-    seed: int = Field(0, ge=0)
+    seed: Any = 0
     results: str = Field("results", min_length=1)
     automata: Any = [{"family": "random_dpfsa"}]  # noqa: RUF012
     data: Any = None
     hidden_sizes: Sizes = [2, 4, 8, 16, 32, 64]  # noqa: RUF012
     learners: Any = {"lstm": {}, "transformer": {}}  # noqa: RUF012
+    select: Any = None
     evaluation: Any = None
     execution: Any = None
     experiments: Any = None
@@ -137,7 +144,10 @@ class Study:
     def _read(self, values: Mapping[str, Any]) -> None:
         top = _TopLevel.parse(values)
         self.values = dict(values)
-        self.name, self.seed, self.hidden_sizes = top.name, top.seed, top.hidden_sizes
+        self.name, self.hidden_sizes = top.name, top.hidden_sizes
+        # The first draws the languages and D, so that the others are repeats on those.
+        self.seeds = list(dict.fromkeys(_Seeds.parse({"seed": top.seed}).seed))
+        self.seed = self.seeds[0]
         self.results = Path(top.results)
         self.data = sweep(_section(top.data), lambda v: Data.parse(v, "data"), "data")
         self.evaluation = evaluation_settings().parse(_section(top.evaluation), "evaluation")
@@ -158,11 +168,13 @@ class Study:
             raise FslmError("learners: give at least one by name, such as lstm: {kind: lstm}")
         for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0])):
             self.learners.append(parse_study_learner(str(name), settings, f"learners.{name}"))
-            models += languages * len(self.data) * len(self.learners[-1].variants)
+            models += languages * len(self.seeds) * len(self.data) * len(self.learners[-1].variants)
             what = "the number of models (automata × learners × sweeps)"
             limits.check(what, models, limits.MODELS)
         self._check_lengths()
         self._check_names()
+        with located("select"):
+            self.select = parse_select(top.select, self.learners, self.data)
 
     def _check_lengths(self) -> None:
         longest = max(data.settings.max_length for data in self.data)
@@ -189,11 +201,12 @@ class Study:
         """The config with defaults filled in, less what cannot change a result."""
         return {
             "name": self.name,
-            "seed": self.seed,
+            "seed": self.seeds if len(self.seeds) > 1 else self.seed,
             "automata": [family.model_dump(exclude_none=True) for family in self.families],
             "data": resolved(self.data),
             "hidden_sizes": self.hidden_sizes,
             "learners": {entry.name: self._resolved_learner(entry) for entry in self.learners},
+            **({"select": self.select} if self.select else {}),
             "evaluation": self.evaluation.model_dump(),
         }
 

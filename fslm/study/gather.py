@@ -1,12 +1,10 @@
 """Gather the store's numbers into a study's report, or an experiment's table and figure."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,9 +13,9 @@ from fslm.core.errors import FslmError, clipped
 from fslm.formats.config_yaml import format_config
 from fslm.formats.seal import NewerFormatError
 from fslm.languages.datasets import Data
-from fslm.report.page import report_files
+from fslm.report.page import Report, report_of
 from fslm.report.panels import Picture
-from fslm.report.results import Results, sweep_column, tabulate
+from fslm.report.results import Results, Row, sweep_column, tabulate
 from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.store.keys import relative_path
@@ -26,12 +24,13 @@ from fslm.study.inputs import language_of
 from fslm.study.measures.registry import MEASURES
 from fslm.study.outline import Outline
 from fslm.study.plan import Cell
+from fslm.study.selecting import is_selected
 from fslm.study.tasks import Task
 
 _PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
 # Up to this expected length, the facts that any release stored are right to nine digits.
 _TRUSTED_LENGTH = 1e7
-Row = dict[str, Any]
+Values = dict[str, Any]
 
 
 class Outcome(NamedTuple):
@@ -49,7 +48,7 @@ def _sweep_columns(study: Outline) -> dict[str, str]:
     """Each swept setting of a learner, and its column."""
     swept = {name for cell in study.cells for name in cell.learner_sweep}
     columns: dict[str, str] = {}
-    taken = [*Data.model_fields, *(name for names in _measured_columns() for name in names)]
+    taken = [*Data.model_fields, "data_seed", *_measured_columns()[1]]
     for name in sorted(swept, key=lambda name: ("." in name, name)):
         columns[name] = sweep_column(name, [*taken, *columns.values()])
     return columns
@@ -61,7 +60,7 @@ def _plain(value: object) -> object:
     return value if is_plain else json.dumps(value)
 
 
-def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
+def _identity(cell: Cell) -> dict[str, Any]:
     task = cell.evaluation
     return {
         "learner": cell.learner,
@@ -71,8 +70,6 @@ def _identity(cell: Cell, columns: dict[str, str]) -> dict[str, Any]:
         "topology": cell.spec.group,
         "replicate": cell.spec.replicate,
         "hidden_size": cell.hidden_size,
-        **cell.data_sweep,
-        **{columns[name]: _plain(value) for name, value in cell.learner_sweep.items()},
         **{f"{_PATH_COLUMNS[s]}_path": relative_path(s, key) for s, key in task.parents.items()},
         "kl_path": relative_path(task.stage, task.key),
     }
@@ -96,7 +93,7 @@ class _Reading:
             if found["kl"]:
                 self.rows.append((cell, self._row(cell, found)))
 
-    def _values(self, task: Task) -> Row:
+    def _values(self, task: Task) -> Values:
         if task.key not in self.existing:
             return {}
         try:
@@ -109,15 +106,16 @@ class _Reading:
         self.fingerprint.add(task.key, content)
         return json.loads(content)
 
-    def _row(self, cell: Cell, found: Mapping[str, Row]) -> Row:
+    def _row(self, cell: Cell, found: Mapping[str, Values]) -> Row:
         row = {
             c: v for name, values in found.items() for c, v in MEASURES[name].row(values).items()
         }
         if not 0 <= (row.get("expected_length") or 0) <= _TRUSTED_LENGTH:
             row |= self._facts(cell.evaluation.parents["automaton"])
-        return {**row, **_identity(cell, self.columns)}
+        own = {self.columns[name]: _plain(value) for name, value in cell.learner_sweep.items()}
+        return Row({**row, **_identity(cell)}, {**cell.data_sweep, **own})
 
-    def _facts_anew(self, key: str) -> Row:
+    def _facts_anew(self, key: str) -> Values:
         """Mending the stored facts would move the language's key, and so its data and models."""
         try:
             return language_of(self.store.read("automaton", key)).facts()
@@ -125,8 +123,8 @@ class _Reading:
             return dict.fromkeys(("entropy", "entropy_se", "expected_length"))
 
 
-def results_of(rows: Sequence[Row], sweeps: Sequence[str]) -> Results:
-    results = tabulate(rows, sweeps, *_measured_columns())
+def results_of(rows: Sequence[Row], sweeps: Sequence[str], chosen: Sequence[str] = ()) -> Results:
+    results = tabulate(rows, sweeps, chosen, *_measured_columns())
     for measure in MEASURES.values():
         measure.complete(results.table)
     return results
@@ -136,20 +134,20 @@ def _pictures(table: pd.DataFrame) -> Iterator[Picture]:
     return (picture for measure in MEASURES.values() for picture in measure.pictures(table))
 
 
-def _summary(study: Outline, rows: list[tuple[Cell, Row]]) -> str:
-    """Each learner's mean KL, for each value of what is swept. Seeds are repeats."""
-    groups = defaultdict(list)
-    for cell, row in sorted(rows, key=lambda pair: pair[0].learner):
-        swept = [*cell.data_sweep.items(), *cell.learner_sweep.items()]
-        values = "".join(f", {name}={_plain(value)}" for name, value in swept if name != "seed")
-        groups[cell.learner + values].append(row["kl"])
-    width = min(max(map(len, groups), default=0), 200)
+def _summary(study: Outline, report: Report, chosen: Sequence[str]) -> str:
+    """Each learner's mean KL, for each value of what is swept and not selected."""
+    means = report.overview.sort_values(
+        "learner", key=lambda n: n.str.split(", ").str[0], kind="stable"
+    )
+    width = min(max(map(len, means["learner"]), default=0), 200)
     lines = [
-        f"  {clipped(name, 200):<{width}}  {fmean(values):8.4f}  (models: {len(values):,})"
-        for name, values in groups.items()
+        f"  {clipped(name, 200):<{width}}  {kl:8.4f}  (models: {models:,})"
+        for name, kl, models in means[["learner", "kl", "models"]].to_numpy()
     ]
-    heading = ["Mean KL, in nats per string:"] if lines else []
-    return "\n".join([*heading, *lines, f"Report: {study.folder / 'report.html'}"])
+    choice = f", with {', '.join(chosen)} chosen on validation strings" * bool(chosen)
+    heading = [f"Mean KL, in nats per string{choice}:"] if lines else []
+    cautions = (f"Note: {caution}" for caution in report.cautions)
+    return "\n".join([*heading, *lines, *cautions, f"Report: {study.folder / 'report.html'}"])
 
 
 def write_study_report(study: Outline, failures: Callable[[], Mapping[str, str]] = dict) -> Outcome:
@@ -159,33 +157,38 @@ def write_study_report(study: Outline, failures: Callable[[], Mapping[str, str]]
         [*study.cells[0].data_sweep, *reading.columns.values()],
         format_config(study.settings),
     )
+    select = study.settings.get("select", [])
+    chosen = [column for name, column in reading.columns.items() if is_selected(name, select)]
     failed = failures() if reading.incomplete else {}
 
     def why_missing(task: Task) -> str:
         causes = [failed[key] for key in (*task.parents.values(), task.key) if key in failed]
         return reading.damaged.get(task.key, f"failed: {causes[0]}" if causes else "not made yet")
 
-    def files_of(split: str | None, title: str, parts: Sequence[str] = ()) -> dict[str, bytes]:
+    def report_on(split: str | None, title: str, parts: Sequence[str] = ()) -> Report:
         rows = [row for cell, row in reading.rows if split in (None, cell.data_sweep.get("split"))]
         tasks = (
             t for cell, t in reading.incomplete if split in (None, cell.data_sweep.get("split"))
         )
         missing = sorted(((t.label, why_missing(t)) for t in tasks), key=lambda pair: pair[1])
-        results = results_of(rows, [name for name in sweeps if not split or name != "split"])
-        return report_files(title, results, _pictures, settings, missing, parts)
+        results = results_of(
+            rows, [name for name in sweeps if not split or name != "split"], chosen
+        )
+        return report_of(title, results, _pictures, settings, missing, parts)
 
     # The splits answer different questions, so each also gets a report of its own.
     splits = sorted({cell.data_sweep["split"] for cell in study.cells}) if "split" in sweeps else []
     files = {"config.yaml": settings.encode()}
     for split in splits:
-        part = files_of(split, f"{study.name}, {split} split")
+        part = report_on(split, f"{study.name}, {split} split").files
         files |= {f"{split}/{name}": content for name, content in part.items()}
-    files |= files_of(None, study.name, splits)
+    whole = report_on(None, study.name, splits)
+    files |= whole.files
     tasks = (task for cell, _ in reading.rows for task in cell.measures.values())
     keys = (key for task in tasks for key in (task.key, *task.parents.values()))
     stamps.publish(study.folder, files, None if reading.incomplete else reading.fingerprint, keys)
     return Outcome(
-        len(reading.incomplete), list(reading.damaged.values()), _summary(study, reading.rows)
+        len(reading.incomplete), list(reading.damaged.values()), _summary(study, whole, chosen)
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from fslm.core.errors import FslmError
 from fslm.formats import checkpoint, hdf5
@@ -46,7 +47,7 @@ class Inputs:
     def model(self) -> LearnedModel:
         return checkpoint.decode(self.parents["train"].content, self.code)
 
-    def seed_for(self, purpose: str) -> int:
+    def seed_for(self, purpose: str, recipe: Mapping[str, Any] | None = None) -> int:
         """The same for every learner and data size, so that they are scored on the same strings."""
-        recipe = self.task.values
+        recipe = recipe or self.task.values
         return seed_of(purpose, self.task.parents["automaton"], recipe["seed"], recipe["replicate"])

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 from fslm.core import limits
@@ -17,7 +18,7 @@ from fslm.study.experiments import NAMES, trials
 from fslm.study.measures.base import Draw
 from fslm.study.measures.registry import recipe_of
 from fslm.study.sweeps import StudyLearner, Variant
-from fslm.study.tasks import Task
+from fslm.study.tasks import WATCH, Task
 
 _PREVIEWED_LANGUAGES, _PREVIEWED_STEPS = 400, 256
 
@@ -48,7 +49,6 @@ class _Trainee:
         if draws_size(settings):
             settings = settings.model_copy(update={"hidden_size": drawn})
         self.entry, self.swept, self.settings = entry, variant.swept, settings
-        self.recipe = canonical(settings.recipe())
         self.hidden_size: int = getattr(settings, "hidden_size", drawn)
         values = [f"{name}={value}" for name, value in [*data.swept.items(), *self.swept.items()]]
         self.label = clipped(f"{entry.name} ({', '.join(values)})" if values else entry.name, 200)
@@ -91,6 +91,7 @@ class Plan:
         self._trainees = cache(self._trainees_for)
         self._fitting = cache(self._check_size)
         self._data_recipe = cache(self._data_recipe_for)
+        self._train_recipe = cache(self._train_recipe_for)
         self._measure_recipe = cache(self._measure_recipe_for)
         seen = set()
         with study.blamed():
@@ -121,22 +122,31 @@ class Plan:
     def _data_recipe_for(self, data: int, draw: Draw) -> str:
         return canonical({**self.study.data[data].settings.recipe(), **draw._asdict()})
 
+    def _train_recipe_for(self, trainee: _Trainee, draw: Draw | None) -> str:
+        watch = (
+            {WATCH: recipe_of("kl", self.study.measures["kl"], trainee.settings, draw)}
+            if draw
+            else {}
+        )
+        return canonical({**trainee.settings.recipe(), **watch})
+
     def _measure_recipe_for(self, name: str, trainee: _Trainee, draw: Draw) -> str:
         return canonical(recipe_of(name, self.study.measures[name], trainee.settings, draw))
 
     def _add_models(self, spec: Spec, language: str) -> None:
         study = self.study
         drawn = draw_hidden_size(study.hidden_sizes, language, study.seed, spec.replicate)
-        for number, (data, data_sweep) in enumerate(study.data):
-            draw = Draw(study.seed, spec.replicate, data.max_length)
-            length, strings = (
-                min(spec.size.length, data.max_length),
-                data.strings - data.test_strings,
-            )
+        watching = getattr(study.evaluation, WATCH)
+        for (number, (data, data_sweep)), seed in product(enumerate(study.data), study.seeds):
+            draw = Draw(seed, spec.replicate, data.max_length)
+            subject = spec.name
+            if len(study.seeds) > 1:
+                data_sweep, subject = {**data_sweep, "data_seed": seed}, f"{subject}, seed {seed}"
+            length, strings = min(spec.size.length, data.max_length), data.training_strings
             tokens, parents = length * data.strings, {"automaton": language}
             recipe = self._data_recipe(number, draw)
             dataset = self._add(
-                "dataset", recipe, parents, spec.name, seconds=3e-7 * tokens, tokens=tokens
+                "dataset", recipe, parents, subject, seconds=3e-7 * tokens, tokens=tokens
             )
             parents = {**parents, "dataset": dataset.key}
             for trainee in self._trainees(number, drawn):
@@ -144,9 +154,9 @@ class Plan:
                 settings = trainee.settings
                 train = self._add(
                     "train",
-                    trainee.recipe,
+                    self._train_recipe(trainee, draw if watching and settings.is_network else None),
                     parents,
-                    spec.name,
+                    subject,
                     learner=trainee.label,
                     kind=trainee.settings.kind,
                     seconds=settings.seconds(strings, length * strings),
@@ -175,7 +185,7 @@ class Plan:
                     measure.stage,
                     self._measure_recipe(name, trainee, draw),
                     {stage: made[stage] for stage in measure.parents},
-                    spec.name,
+                    train.subject,
                     learner=trainee.label,
                     kind=trainee.settings.kind,
                     seconds=seconds,

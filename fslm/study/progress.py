@@ -6,6 +6,8 @@ from pathlib import Path
 from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.store.keys import STAGES, relative_path
+from fslm.store.snapshots import Ends
+from fslm.study.continuing import shortened
 from fslm.study.plan import Plan
 from fslm.study.tasks import Task
 
@@ -29,6 +31,10 @@ class Progress:
                     self.present[task.stage] += 1
                 elif task.key in needed:
                     self.missing[task.stage].append(task)
+        networks = (task for task in self.missing["train"] if task.trains_network)
+        ends = Ends(plan.study.results)
+        self.continuing = {t.key: t for t in shortened(networks, ends, plan.study.execution)}
+        self.missing["train"] = [self.continuing.get(t.key, t) for t in self.missing["train"]]
 
     def measures(self) -> Iterator[Task]:
         """The files that the report reads, in its order."""
@@ -56,6 +62,8 @@ class Progress:
             present, missing = self.present[stage], len(self.missing[stage])
             spare = self.planned[stage] - present - missing
             note = f" ({spare:,} absent but not needed)" if spare else ""
+            if stage == "train" and self.continuing:
+                note += f" ({len(self.continuing):,} will continue from a shorter run)"
             plural = STAGES[stage].plural
             lines.append(f"  {plural:<14}{present:>6,} exist, {missing:>8,} will be made{note}")
         study = self.plan.study

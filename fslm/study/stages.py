@@ -1,18 +1,23 @@
 """One function for each stage: from a task and its parents to the bytes of its file."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fslm.formats import checkpoint, hdf5
 from fslm.languages.datasets import Data
 from fslm.learners import making
 from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.neural.settings import NeuralLearner
 from fslm.store.files import encode_json, new_record
 from fslm.store.keys import canonical, digest_of, seed_of
 from fslm.study.inputs import Inputs
+from fslm.study.measures.kl import KL
 from fslm.study.measures.registry import measure_of
 from fslm.study.sources import FAMILIES
-from fslm.study.tasks import Task
+from fslm.study.tasks import WATCH, Task, learner_recipe
+
+if TYPE_CHECKING:
+    from fslm.learners.neural.training import Training
 
 _NUMERIC = ("numpy", "scipy")
 
@@ -35,24 +40,35 @@ def _make_dataset(inputs: Inputs) -> bytes:
     data = Data.from_recipe(
         {n: v for n, v in inputs.task.values.items() if n not in ("seed", "replicate")}
     )
-    train, test = dataset = inputs.language.dataset(data, inputs.seed_for)
+    train, test, validation = dataset = inputs.language.dataset(data, inputs.seed_for)
+    parts = [part for part in dataset if part is not None]
     facts = {
+        **({"validation_size": len(validation)} if validation else {}),
         "train_size": len(train),
         "test_size": len(test),
         "test_shortfall": max(0, data.test_strings - len(test)),
-        "cut_fraction": float(train.cut.sum() + test.cut.sum()) / (len(train) + len(test)),
+        "cut_fraction": float(sum(part.cut.sum() for part in parts)) / sum(map(len, parts)),
     }
     arrays = hdf5.dataset_arrays(dataset)
     return hdf5.encode_arrays(arrays, _record(inputs, arrays, facts, "numpy"))
 
 
 def learner_of(inputs: Inputs) -> Learner:
-    return making.learner_of(inputs.task.values, inputs.code)
+    return making.learner_of(learner_recipe(inputs.task.values), inputs.code)
 
 
 def training_seed(task: Task) -> int:
     """From the dataset alone: a sweep of a setting then starts each model alike."""
     return seed_of("learner", task.parents["dataset"])
+
+
+def training_of(inputs: Inputs) -> "Training":
+    from fslm.learners.neural.training import Training
+
+    learner, (train, _, validation) = learner_of(inputs), inputs.dataset
+    assert isinstance(learner, NeuralLearner)
+    watch = KL.watch(recipe, inputs) if (recipe := inputs.task.values.get(WATCH)) else None
+    return Training(learner, train, training_seed(inputs.task), validation, watch)
 
 
 def checkpoint_of(inputs: Inputs, model: LearnedModel) -> bytes:
@@ -62,10 +78,15 @@ def checkpoint_of(inputs: Inputs, model: LearnedModel) -> bytes:
 
 
 def _make_checkpoint(inputs: Inputs) -> bytes:
-    """For a learner that has no backend or device to choose."""
-    truth, strings = inputs.language.model, inputs.dataset.train
-    model = learner_of(inputs).fit_knowing(truth, strings, training_seed(inputs.task))
-    return checkpoint_of(inputs, model)
+    """A job trains its networks itself, where it chooses and with snapshots."""
+    if inputs.task.trains_network:
+        from fslm.learners.neural.dispatch import train
+
+        return checkpoint_of(inputs, train(training_of(inputs)))
+    truth, data, seed = inputs.language.model, inputs.dataset, training_seed(inputs.task)
+    return checkpoint_of(
+        inputs, learner_of(inputs).fit_knowing(truth, data.train, seed, data.validation)
+    )
 
 
 def _json_of(
@@ -78,8 +99,9 @@ def _make_measure(inputs: Inputs) -> bytes:
     recipe = inputs.task.values
     measure = measure_of(recipe)
     values = measure.compute({**measure.neutral_values(), **recipe}, inputs)
-    if "train" in inputs.parents and inputs.model.learner.is_network:
-        return _json_of(inputs, values, {"backend": "torch"}, *_NUMERIC, "torch")
+    if "train" in inputs.parents and isinstance(learner := inputs.model.learner, NeuralLearner):
+        backend = "torch" if learner.obstacle("compiled") else "compiled"
+        return _json_of(inputs, values, {"backend": backend}, *_NUMERIC, "torch")
     return _json_of(inputs, values, {}, *_NUMERIC)
 
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+WATCH = "during_training"
+
 
 class Task(NamedTuple):
     stage: str
@@ -26,3 +28,8 @@ class Task(NamedTuple):
     @property
     def values(self) -> dict[str, Any]:
         return json.loads(self.recipe)
+
+
+def learner_recipe(train: Mapping[str, Any]) -> dict[str, Any]:
+    """A training's recipe is its learner's, and how the true KL is measured on the way."""
+    return {name: value for name, value in train.items() if name != WATCH}

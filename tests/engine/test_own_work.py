@@ -28,7 +28,7 @@ def test_a_file_is_keyed_by_its_content_and_its_name_stays_text(tmp_path):
     assert row["automaton"] == row["learner"] == f"'{HOSTILE}"
     assert (row["rank"], row["minimal_states"]) == ("", "3")
     assert "<script>" not in folder.page()
-    assert "Figure 4</b> is not drawn" in folder.page()
+    assert "Figure 4" not in folder.page()
     assert (tmp_path / "results/tiny/figures/automata.png").exists()
     assert not (tmp_path / "gotcha").exists()
 
@@ -59,7 +59,9 @@ def test_sweeps_and_nondeterminism_become_columns_axes_and_terms(tmp_path):
     assert all((row["entropy_exact"] == "True") == (row["nondeterminism"] == "1") for row in rows)
     assert "estimated by sampling" in folder.page()
     by_split = folder.page().split("Mean KL at split")[1].split("</table>")[0]
-    assert re.findall(r"<tr><td>(.*?)</td>(?:<td>[\d.]+</td>){2}", by_split) == ["counts", "oracle"]
+    assert re.findall(r"<tr><td>(.*?)</td>(?:<td>[\d.]+</td>){2}", by_split)[:3] == [
+        *("counts, strings=60, order=1", "counts, strings=60, order=3", "oracle, strings=60")
+    ]
     terms = {(row["learner"], row["term"]) for row in folder.rows("independent/regression.csv")}
     assert {("counts", "order"), ("counts", "strings"), ("oracle", "nondeterminism")} <= terms
     assert ("oracle", "order") not in terms

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from fslm.core import atomic
 from fslm.store import stamps
+from fslm.store.files import new_record
 
 
 def test_of_two_writers_that_both_saw_no_file_the_first_stays(tmp_path, monkeypatch):
@@ -58,3 +60,8 @@ def test_a_report_cut_short_anywhere_is_not_current_and_leaves_no_orphan(
         "mine.txt",
         "report.html",
     }
+
+
+def test_a_record_does_not_depend_on_what_its_job_imported(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    assert "torch" in new_record("train", "{}", {}, "", {}, ("torch",))["versions"]

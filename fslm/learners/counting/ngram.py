@@ -103,10 +103,12 @@ class NGram(Learner):
     max_order: int = Field(12, ge=1, le=32)
     validation_fraction: float = Field(0.1, gt=0, le=0.5)
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         shuffled = np.random.default_rng(seed).permutation(len(strings))
         held = int(np.ceil(self.validation_fraction * len(strings)))
-        if held < len(strings):
+        if validation is not None:
+            strengths = self._validate(strings, validation)
+        elif held < len(strings):
             strengths = self._validate(strings.take(shuffled[held:]), strings.take(shuffled[:held]))
         else:
             strengths = [1.0] * (self.order or 1)

@@ -82,10 +82,12 @@ class Oracle(Learner):
     # Of expectation-maximisation, which stands in for counting when paths are hidden.
     iterations: int = Field(30, ge=1, le=10_000)
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         raise FslmError("the oracle needs the automaton, so it can only be a learner of a study")
 
-    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
+    def fit_knowing(
+        self, truth: LanguageModel, strings: Strings, seed: int, validation: Strings | None = None
+    ) -> LearnedModel:
         if not isinstance(automaton := truth, Automaton):
             raise FslmError("the oracle knows an automaton's arcs, and this language has none")
         check_trainable(strings)

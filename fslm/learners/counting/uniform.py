@@ -30,7 +30,7 @@ class UniformModel(LearnedModel):
 class Uniform(Learner):
     kind: Literal["uniform"] = "uniform"
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         return UniformModel(self, strings.alphabet)
 
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:

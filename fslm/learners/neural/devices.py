@@ -32,19 +32,22 @@ def why_no_gpu() -> str | None:
 
 
 def _few_steps(training: Training, device: str) -> np.ndarray:
-    """The losses, then the weights."""
+    """The losses, the validation loss, then the weights."""
     network = training.start()
-    [losses] = run_steps([training], Stack([training], [network], device))
+    [course] = run_steps([training], Stack([training], [network], device))
     weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach().cpu().numpy()
-    return np.concatenate([losses, weights])
+    return np.concatenate([course.losses, [c.validation_loss for c in course.checks], weights])
 
 
 def _trials() -> list[Training]:
     """Never a user's model, whose faults are its own."""
     strings = every_string("abc").sample(12, 0, 24)
     # A large epsilon, since Adam would make a whole step of a rounding error in a zero gradient.
-    few = {"epochs": 1, "batch_size": 4, "learning_rate": 0.01, "epsilon": 0.01}
-    return [Training(learner.model_copy(update=few), strings, 0) for learner in stacking_learners()]
+    few = {"epochs": 1, "batch_size": 4, "learning_rate": 0.01, "epsilon": 0.01, "clip": 1}
+    return [
+        Training(learner.model_copy(update=few), strings, 0, strings)
+        for learner in stacking_learners()
+    ]
 
 
 def stacking_learners() -> list["NeuralLearner"]:

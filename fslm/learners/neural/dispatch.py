@@ -16,13 +16,14 @@ from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.backends.stacked import Stack
 from fslm.learners.neural.backends.stacking import plan_stacks
 from fslm.learners.neural.backends.unpadded import UnpaddedStepper
+from fslm.learners.neural.choice import choose_backend
 from fslm.learners.neural.kernels import library
 from fslm.learners.neural.loop import Keeper, SingleStepper, run_steps
 from fslm.learners.neural.model import NeuralModel
 from fslm.learners.neural.training import Training
 
 if TYPE_CHECKING:
-    from fslm.learners.neural.settings import Backend, NeuralLearner
+    from fslm.learners.neural.settings import Backend
 
 _CPU_STACK_BYTES = 1e9
 _log = logging.getLogger("fslm")
@@ -38,22 +39,6 @@ def choose_device(
     if fault and device == "cuda":
         raise FslmError(f"execution.device is cuda, but {fault}; set it to auto or cpu")
     return "cpu" if fault else "cuda", fault
-
-
-def choose_backend(learner: "NeuralLearner", backend: "Backend", device: str) -> tuple[str, str]:
-    """The backend, and why."""
-    if not learner.own_fast_paths():
-        return "reference", f"kind {learner.kind} has no other"
-    if backend != "auto":
-        if backend != "reference" and (obstacle := learner.obstacle(backend)):
-            raise FslmError(f"execution.backend is {backend}, but {obstacle}")
-        return backend, "execution.backend says so"
-    best: Backend = "stacked" if device == "cuda" else "compiled"
-    if obstacle := learner.obstacle(best):
-        return "reference" if learner.obstacle("torch") else "torch", obstacle
-    if device == "cuda":
-        return best, "it is the default on CUDA"
-    return best, f"the {library.runnable()[-1].name} kernels cover these settings"
 
 
 def train(training: Training, backend: "Backend" = "auto", device: Device = "auto") -> NeuralModel:
@@ -84,8 +69,8 @@ def train_alone(
             devices=[torch.cuda.current_device()] if device == "cuda" else []
         ):
             torch.manual_seed(training.dropout_seed)
-            [losses] = run_steps([training], stepper, keeper)
-        return training.finish(network, losses, **_facts(backend, device))
+            [course] = run_steps([training], stepper, keeper)
+        return course.finish(network, **_facts(backend, device))
 
 
 def _facts(backend: str, device: str) -> dict[str, str]:
@@ -115,7 +100,7 @@ def train_stacked(
         with keeping(indices) as keeper:
             try:
                 networks = [member.start() for member in members]
-                curves = run_steps(members, Stack(members, networks, device, memory), keeper)
+                courses = run_steps(members, Stack(members, networks, device, memory), keeper)
             except Exception as error:
                 if not is_out_of_memory(error) and device == "cuda":
                     raise  # it may have spoilt this process's CUDA context
@@ -127,12 +112,10 @@ def train_stacked(
                     )
                     waiting += [indices[: len(indices) // 2], indices[len(indices) // 2 :]]
                 continue
-            for index, member, network, curve in zip(
-                indices, members, networks, curves, strict=True
-            ):
+            for index, network, course in zip(indices, networks, courses, strict=True):
                 try:
-                    outcome: NeuralModel | Exception = member.finish(
-                        network, curve, **_facts("stacked", device)
+                    outcome: NeuralModel | Exception = course.finish(
+                        network, **_facts("stacked", device)
                     )
                 except Exception as error:
                     outcome = error

@@ -45,13 +45,13 @@ def rebuilt(build: Callable[[], nn.Module], weights: Mapping[str, np.ndarray]) -
 
 
 @torch.no_grad()
-def log_probs(network: nn.Module, strings: Strings) -> np.ndarray:
+def log_probs(network: nn.Module, strings: Strings, device: str = "cpu") -> np.ndarray:
     table = np.empty((len(strings.targets), len(strings.alphabet) + 1))
     for indices in strings.groups(SCORING_TOKENS):
         group = strings.take(indices)
-        inputs, real = padded(group)
+        inputs, real = padded(group, device)
         rows = spans(strings.token_offsets[indices], group.token_counts)
-        table[rows] = network(inputs)[real].double().log_softmax(-1).numpy()
+        table[rows] = network(inputs)[real].double().log_softmax(-1).cpu().numpy()
     return table
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fslm.learners.neural import masks
+from fslm.learners.neural.course import Course
 from fslm.learners.neural.training import Training
 
 # A GPU must not wait for the loop at every step, so steps are handed out this many at a time.
@@ -23,7 +24,7 @@ class Step(NamedTuple):
 class Stretch(NamedTuple):
     """Some steps of several models. One that has stopped has no strings and a rate of zero."""
 
-    numbers: np.ndarray  # [steps]
+    numbers: np.ndarray  # [steps, models]
     batches: np.ndarray  # [steps, models, strings], filled up with -1
     rates: np.ndarray  # [steps, models]
     keys: np.ndarray  # [steps, models]
@@ -32,9 +33,8 @@ class Stretch(NamedTuple):
         return Stretch(*(array[steps:] for array in self))
 
     def of(self, model: int) -> Iterator[Step]:
-        for place, number in enumerate(self.numbers.tolist()):
-            batch, rate, key = (array[place, model] for array in self[1:])
-            yield Step(number, batch[batch >= 0], float(rate), int(key))
+        for number, batch, rate, key in zip(*(array[:, model] for array in self), strict=True):
+            yield Step(int(number), batch[batch >= 0], float(rate), int(key))
 
 
 def _batches(training: Training) -> Iterator[np.ndarray]:
@@ -46,24 +46,28 @@ def _batches(training: Training) -> Iterator[np.ndarray]:
 
 
 class Schedule:
-    def __init__(self, trainings: Sequence[Training], taken: int = 0) -> None:
-        self.trainings, self.taken = trainings, taken
-        # Each model's last step. The loop lowers it to stop that model.
-        self.last = np.array([training.steps for training in trainings])
+    """Each model goes on from where its course stands. A stretch ends at any model's check."""
+
+    def __init__(self, trainings: Sequence[Training]) -> None:
+        self.trainings, self.courses = trainings, list(map(Course, trainings))
 
     def __iter__(self) -> Iterator[Stretch]:
-        trainings, first = self.trainings, self.taken + 1
-        streams = [islice(_batches(training), self.taken, None) for training in trainings]
+        trainings, courses = self.trainings, self.courses
+        taken = np.array([course.taken for course in courses])
+        streams = [islice(_batches(c.training), c.taken, None) for c in courses]
         size = max(min(t.learner.batch_size, len(t.strings)) for t in trainings)
-        while first <= self.last.max():
-            numbers = np.arange(first, min(first + _STRETCH, self.last.max() + 1))
-            going = numbers[:, None] <= self.last
+        intervals = np.array([course.interval or 2**62 for course in courses])
+        while (left := np.array([course.last for course in courses]) - taken).max() > 0:
+            until_a_check = (intervals - taken % intervals)[left > 0].min()
+            ahead = np.arange(1, 1 + min(_STRETCH, left.max(), until_a_check))[:, None]
+            numbers, going = taken + ahead, ahead <= left
             batches = np.full((*going.shape, size), -1)
             for model, stream in enumerate(streams):
                 for place in range(going[:, model].sum()):
                     batch = next(stream)
                     batches[place, model, : len(batch)] = batch
-            rates = going * np.array([training.learner.learning_rate for training in trainings])
-            keys = np.stack([masks.step_keys(t.dropout_seed, numbers) for t in trainings], axis=1)
-            yield Stretch(numbers, batches, rates, keys)
-            first += _STRETCH
+            own = list(zip(courses, numbers.T, strict=True))
+            rates = np.stack([course.rates(steps) for course, steps in own], axis=1)
+            keys = np.stack([masks.step_keys(c.training.dropout_seed, n) for c, n in own], axis=1)
+            yield Stretch(numbers, batches, going * rates, keys)
+            taken = numbers[-1]

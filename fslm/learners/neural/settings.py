@@ -2,9 +2,10 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, ClassVar, Literal
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -22,12 +23,15 @@ if TYPE_CHECKING:
 
 Backend = Literal["auto", "compiled", "torch", "stacked", "reference"]
 Shapes = dict[str, tuple[int, ...]]
+# A batch's mean loss, given the step's key for dropout.
+Loss = Callable[[Strings, "Tensor"], "Tensor"]
 
 # What the loop or every backend honours. A setting in neither this nor an architecture's
 # `fast_paths` sends a model down the plain path, unless its value is neutral.
 _SERVED_EVERYWHERE = frozenset(
     {"kind", "hidden_size", "epochs", "batch_size", "learning_rate", "seed"}
     | {"beta1", "beta2", "epsilon", "weight_decay"}
+    | {"patience", "schedule", "warmup", "clip", "check_every"}
 )
 
 
@@ -48,8 +52,17 @@ class NeuralLearner(Learner):
     # Decoupled, as in AdamW. At zero the optimiser is plain Adam.
     weight_decay: float = Field(0.0, ge=0, le=1e6)
     seed: int = Field(0, ge=0)
+    # Stop after this many checks without a gain, and keep the best check's weights.
+    patience: int | None = Field(None, ge=1, le=1_000_000)
+    schedule: Literal["constant", "plateau", "cosine"] = "constant"
+    warmup: int = Field(0, ge=0, le=10**12)  # steps
+    clip: float | None = Field(None, gt=0, le=1e30)  # the gradient's greatest norm
+    check_every: int | None = Field(None, ge=1, le=10**12)  # training strings
 
-    neutral: ClassVar[Mapping[str, object]] = {"seed": 0}
+    neutral: ClassVar[Mapping[str, object]] = {
+        **{"seed": 0, "patience": None, "schedule": "constant"},
+        **{"warmup": 0, "clip": None, "check_every": None},
+    }
     is_network: ClassVar[bool] = True
     # For each backend beside the plain one, the architecture's settings that it honours.
     # Never inherited: a subclass is another network until it says otherwise.
@@ -65,6 +78,13 @@ class NeuralLearner(Learner):
 
     def count_parameters(self, vocabulary: int) -> int:
         return sum(map(math.prod, self.parameter_shapes(vocabulary).values()))
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.patience is not None or self.schedule == "plateau"
+
+    def without_dropout(self) -> Self:
+        return self.model_copy(update={"dropout": 0.0}) if hasattr(self, "dropout") else self
 
     def launches(self, longest: int) -> int:
         """About how many kernels a step on a GPU is, if it is the launches that take the time."""
@@ -83,9 +103,9 @@ class NeuralLearner(Learner):
         """For the backends `stacked` and `torch`."""
         raise NotImplementedError
 
-    def unpadded_loss(self, network: "nn.Module", batch: Strings, key: "Tensor") -> "Tensor":
-        """For the backend `torch`. `key` is the step's, for dropout."""
-        return self.stacked().loss_alone(network, batch, key)
+    def unpadded_loss(self, network: "nn.Module", strings: Strings) -> Loss:
+        """For the backend `torch`, on batches of these strings."""
+        return partial(self.stacked().loss_alone, network)
 
     @classmethod
     def own_fast_paths(cls) -> Mapping[Backend, Collection[str]]:
@@ -128,14 +148,16 @@ class NeuralLearner(Learner):
         # Six operations a parameter and token at 50 GFLOP/s; a step costs some 30 tokens more.
         return self.epochs * parameters * (tokens + 30 * strings / self.batch_size) * 6 / 50e9
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
-        return self._fit_on("auto", strings, seed)
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
+        return self._fit_on("auto", strings, seed, validation)
 
-    def _fit_on(self, device: Device, strings: Strings, seed: int) -> LearnedModel:
+    def _fit_on(
+        self, device: Device, strings: Strings, seed: int, validation: Strings | None
+    ) -> LearnedModel:
         from fslm.learners.neural.dispatch import train
         from fslm.learners.neural.training import Training
 
-        return train(Training(self, strings, seed), device=device)
+        return train(Training(self, strings, seed, validation), device=device)
 
     @property
     def capacity(self) -> Capacity | None:

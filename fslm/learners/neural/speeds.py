@@ -8,7 +8,8 @@ import torch
 from fslm.languages.families.random_dpfsa import random_dpfsa
 from fslm.learners.neural import devices
 from fslm.learners.neural.backends.stacked import Stack
-from fslm.learners.neural.dispatch import choose_backend, stepper_for
+from fslm.learners.neural.choice import choose_backend
+from fslm.learners.neural.dispatch import stepper_for
 from fslm.learners.neural.loop import Stepper
 from fslm.learners.neural.schedule import Schedule, Stretch
 from fslm.learners.neural.training import Training

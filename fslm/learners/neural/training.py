@@ -1,6 +1,7 @@
-"""One model to train: its seeds, its first weights, and the verdict at the end."""
+"""One model to train: its strings, its seeds and its first weights."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -8,16 +9,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from fslm.core.errors import DivergedError
+from fslm.core.language_model import LanguageModel
 from fslm.core.strings import Strings
+from fslm.languages.datasets import set_aside
 from fslm.learners.base import check_trainable
-from fslm.learners.neural.model import NeuralModel
 
 if TYPE_CHECKING:
     from fslm.learners.neural.settings import NeuralLearner
 
 # Guesses, not measurements; `fslm doctor` measures a machine's steps.
 _CUDA_START_SECONDS, _LAUNCH_SECONDS = 10, 2e-6
+# A check after this many strings, or each epoch if that is sooner; but scoring a string costs a
+# third of training on it, so at least this many are trained on for each that is scored.
+_CHECK_STRINGS, _CHECK_RATIO = 10_000, 4
 
 
 @dataclass
@@ -25,13 +29,21 @@ class Training:
     learner: "NeuralLearner"
     strings: Strings
     seed: int
+    validation: Strings | None = None
+    # Gives a model's true KL at each check. It is recorded, and steers nothing.
+    watch: Callable[[LanguageModel], float] | None = None
     torch_seed: int = field(init=False)
     order_seed: int = field(init=False)
     dropout_seed: int = field(init=False)
 
     def __post_init__(self) -> None:
         check_trainable(self.strings)
-        self.learner = self.learner.for_length(int(self.strings.token_counts.max()))
+        if self.validation is None and self.learner.needs_validation:
+            # Not by the learner's own seed: all the models of a sweep are judged on one set.
+            tenth = max(1, len(self.strings) // 10)
+            self.strings, self.validation = set_aside(self.strings, tenth, self.seed)
+        parts = filter(None, (self.strings, self.validation))
+        self.learner = self.learner.for_length(max(int(s.token_counts.max()) for s in parts))
         self.learner.check_size(len(self.strings.alphabet))
         seeds = np.random.SeedSequence([self.seed, self.learner.seed]).generate_state(3)
         self.torch_seed, self.order_seed, self.dropout_seed = seeds.tolist()
@@ -45,10 +57,20 @@ class Training:
         return self.learner.epochs * math.ceil(len(self.strings) / self.learner.batch_size)
 
     @property
+    def steps_between_checks(self) -> int | None:
+        """None if there is nothing to check. It must not depend on `epochs`."""
+        if self.validation is None and self.watch is None:
+            return None
+        usual = max(
+            min(len(self.strings), _CHECK_STRINGS), _CHECK_RATIO * len(self.validation or ())
+        )
+        return math.ceil((self.learner.check_every or usual) / self.learner.batch_size)
+
+    @property
     def cpu_seconds(self) -> float:
         """A guess. It takes the kernels to be used, where they can be."""
         learner = self.learner
-        slower = 5 if learner.own_fast_paths() and learner.obstacle("compiled") else 1
+        slower = 5 if "compiled" in learner.own_fast_paths() and learner.obstacle("compiled") else 1
         return slower * learner.seconds(len(self.strings), len(self.strings.targets))
 
     @property
@@ -61,23 +83,3 @@ class Training:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.torch_seed)
             return self.learner.start(self.strings, self.torch_seed).train()
-
-    def finish(self, network: nn.Module, losses: np.ndarray, **facts: str) -> NeuralModel:
-        """The trained model, unless training diverged."""
-        advice = "try a lower learning_rate"
-        finite = all(parameter.isfinite().all() for parameter in network.parameters())
-        if not (finite and np.isfinite(losses).all()):
-            raise DivergedError(f"training diverged: the loss or a weight is not finite; {advice}")
-        # Adam keeps most blow-ups finite, so a loss far above knowing nothing counts too.
-        model = NeuralModel.trained(self.learner, self.strings.alphabet, network)
-        probe = self.strings.take(np.arange(len(self.strings))[:: -(-len(self.strings) // 64)])
-        final = -model.log_probs(probe).sum() / max(1, len(probe.targets))
-        last = np.maximum(losses[-max(1, len(losses) // 10) :].mean(), final)
-        if not last <= 2 * max(losses[0], math.log(self.vocabulary), 0.5):
-            raise DivergedError(
-                f"training diverged: the loss rose from {losses[0]:.3g} to {last:.3g}; {advice}"
-            )
-        self.learner.confirm(model, self.strings)
-        model.loss_curve = losses.astype(np.float32)
-        model.facts.update(facts)
-        return model

@@ -1,5 +1,6 @@
 """A user's own learner: any way from strings to a language model."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -74,7 +75,8 @@ class CustomModel(LearnedModel):
 class CustomLearner(PluginSettings):
     """`Class(**options)` has `fit(strings, seed)` and `next_log_probs(weights, strings)`.
 
-    `fit` gives the weights as a dict of arrays, so a checkpoint needs no pickle.
+    `fit` gives the weights as a dict of arrays, so a checkpoint needs no pickle. If it has a
+    parameter `validation`, it gets the validation strings where there are any.
     """
 
     kind: Literal["custom"] = "custom"
@@ -85,11 +87,13 @@ class CustomLearner(PluginSettings):
         "fit must return all that it learned, since nothing else is saved"
     )
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         with self.blamed():
             user = self.instance()
             mixed = int(np.random.SeedSequence([seed, self.seed]).generate_state(1)[0])
-            weights = user.fit(_lent(strings), mixed)
+            asks = validation and "validation" in inspect.signature(user.fit).parameters
+            more = {"validation": _lent(validation)} if validation and asks else {}
+            weights = user.fit(_lent(strings), mixed, **more)
             if not isinstance(weights, Mapping) or not all(
                 isinstance(name, str) and np.asarray(array).dtype.kind in "biuf"
                 for name, array in weights.items()

@@ -1,12 +1,14 @@
 """A user's torch module, trained by fslm."""
 
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel
-from fslm.learners.neural.settings import NeuralLearner, Shapes
+from fslm.learners.neural.settings import Backend, Loss, NeuralLearner, Shapes
 from fslm.learners.plugins.probe import take_probe
 from fslm.learners.plugins.settings import PluginSettings
 
@@ -19,6 +21,9 @@ class ModuleLearner(PluginSettings, NeuralLearner):
 
     kind: Literal["module"] = "module"
 
+    fast_paths: ClassVar[Mapping[Backend, Collection[str]]] = {
+        "torch": ("class_name", "source_sha256", "imports_sha256", "options")
+    }
     saving_advice: ClassVar[str] = (
         "keep every tensor as a parameter or with register_buffer, and draw nothing at random "
         "once it is in eval mode"
@@ -46,6 +51,17 @@ class ModuleLearner(PluginSettings, NeuralLearner):
         with self.blamed():
             check_network(self.network(vocabulary), vocabulary, int(strings.token_counts.max()))
         return network
+
+    def unpadded_loss(self, network: "nn.Module", strings: Strings) -> Loss:
+        import torch
+
+        from fslm.learners.plugins.grouping import costs_of, grouped_loss
+
+        vocabulary, longest = len(strings.alphabet) + 1, int(strings.token_counts.max())
+        with torch.random.fork_rng(devices=[]), self.blamed():
+            torch.default_generator.manual_seed(0)
+            costs = costs_of(self.network(vocabulary).train(), vocabulary, longest)
+        return partial(grouped_loss, network, costs)
 
     def check_restored(self, model: LearnedModel) -> None:
         import torch

@@ -33,9 +33,14 @@ class _Candidate(NamedTuple):
 
 
 def fit(
-    settings: "Spectral", strings: Strings, seed: int, most_states: int = _RANKS[-1]
+    settings: "Spectral",
+    strings: Strings,
+    seed: int,
+    given: Strings | None = None,
+    most_states: int = _RANKS[-1],
 ) -> SpectralModel:
-    train, held_out = hold_out(strings, np.random.default_rng([seed, settings.seed]))
+    """`given` holds validation strings, which are never counted."""
+    train, held_out = hold_out(strings, np.random.default_rng([seed, settings.seed]), given)
     validation = Validation(held_out, [settings.floor] if settings.floor else FLOORS)
     price = _NATS_PER_STATE / validation.tokens
     verdict, basis, weights = min(
@@ -48,7 +53,7 @@ def fit(
         weights, verdict, step, losses = refine(
             weights, train, validation, settings.steps, settings.learning_rate
         )
-    if not step:
+    if not step and given is None:
         # The choices are made, so the held-out strings can be counted too.
         whole = factorise(count_blocks(strings, settings.statistics, basis), rank)
         if len(whole.initial) == rank and validation.judge(whole).loss <= verdict.loss:

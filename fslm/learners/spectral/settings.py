@@ -31,10 +31,10 @@ class Spectral(Learner):
         )
         limits.check("symbols × rank²", symbols * (self.rank or 1) ** 2, limits.SPECTRAL_WEIGHTS)
 
-    def _fit(self, strings: Strings, seed: int) -> LearnedModel:
+    def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         from fslm.learners.spectral.fitting import fit
 
-        return fit(self, strings, seed)
+        return fit(self, strings, seed, validation)
 
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
         from fslm.learners.spectral.model import SpectralModel

@@ -22,12 +22,24 @@ class Verdict(NamedTuple):
     floor_rate: float
 
 
-def hold_out(strings: Strings, generator: np.random.Generator) -> tuple[Strings, Strings]:
-    """The strings to fit, shuffled, and a tenth or less to judge by. Under ten serve as both."""
+def hold_out(
+    strings: Strings, generator: np.random.Generator, given: Strings | None = None
+) -> tuple[Strings, Strings]:
+    """The strings to fit, shuffled, and those to judge by.
+
+    With none `given`, these are a tenth or less of the strings; under ten serve as both.
+    """
     order = generator.permutation(np.flatnonzero(strings.token_counts))
-    tokens = np.minimum(strings.token_counts[order], _LONGEST).cumsum()
-    count = min(len(order) // 10, int(np.searchsorted(tokens, _HELD_OUT_TOKENS)))
+    if given is not None:
+        usable = generator.permutation(np.flatnonzero(given.token_counts))
+        return strings.take(order), given.take(usable[: _enough(given, usable)])
+    count = min(len(order) // 10, _enough(strings, order))
     return strings.take(order[count:]), strings.take(order[:count] if count else order)
+
+
+def _enough(strings: Strings, order: np.ndarray) -> int:
+    tokens = np.minimum(strings.token_counts[order], _LONGEST).cumsum()
+    return int(np.searchsorted(tokens, _HELD_OUT_TOKENS))
 
 
 def parts(strings: Strings, tokens: int) -> list[Strings]:

@@ -77,8 +77,7 @@ class Floor(Measure):
             "Only networks whose D, or whose state, is too small for the automaton. One on the "
             "line is held back by its size alone; none should lie clearly beneath it."
         )
-        absent = "no network here has a floor above zero"
-        yield Picture("floor", "KL against the capacity floor", caption, _floors(table), absent)
+        yield Picture("floor", "KL against the capacity floor", caption, _floors(table))
 
 
 def _floors(table: "pd.DataFrame") -> "Figure | None":

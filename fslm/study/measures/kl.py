@@ -1,6 +1,6 @@
 """The KL. Its file repeats its parents' facts, so that a report needs none of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -8,8 +8,13 @@ from pydantic import Field
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel
+from fslm.core.strings import Strings
+from fslm.learners.neural.settings import NeuralLearner
+from fslm.learners.registry import learner_class
 from fslm.study.measures.base import Measure
 from fslm.study.measures.floor import floor_for_kl_file
+from fslm.study.tasks import WATCH
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,28 +28,56 @@ _CURVE_POINTS = 40
 
 class KL(Measure):
     strings: int = Field(2_000, ge=2, le=limits.STRINGS)
+    # It enters the keys of networks, since only training has the weights of each check.
+    during_training: bool = False
 
     stage: ClassVar[str] = "evaluate"
     columns: ClassVar[tuple[str, ...]] = (
         *("kl", "kl_se", "kl_per_token", "kl_test", "kl_test_se"),
         *("test_entropy", "test_cross_entropy", "mean_length", "capacity_floor"),
+        *("validation_size", "validation_loss", "parameters", "steps", "best_step", "stopped_by"),
     )
     unlisted: ClassVar[tuple[str, ...]] = (
-        *("loss_curve", "training_steps", "kl_by_position", "tokens_by_position"),
+        *("loss_curve", "training_steps", "check_history", "kl_by_position", "tokens_by_position"),
     )
+
+    def recipe(self) -> dict[str, Any]:
+        return {name: value for name, value in super().recipe().items() if name != WATCH}
 
     def cost(self, seconds_per_string: float, length: float, test: int) -> tuple[float, float]:
         scored = self.strings + test
         return 0.1 + 0.2 * seconds_per_string * scored, length * scored
 
     @classmethod
+    def watch(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> Callable[[LanguageModel], float]:
+        """The same KL, on the same strings, of a model in training."""
+        from fslm.evaluation.sampled import stepwise_kl
+
+        truth, fresh = inputs.language.model, _fresh(recipe, inputs)
+
+        def kl(model: LanguageModel) -> float:
+            try:
+                return stepwise_kl(truth, model, fresh).estimate.value
+            except FslmError:  # a check that gives NaN must not end a training that would go on
+                return np.nan
+
+        return kl
+
+    @classmethod
     def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:
         from fslm.evaluation.scores import score_model
 
         truth, model, longest = inputs.language.model, inputs.model, recipe["max_length"]
-        fresh = truth.sample(recipe["strings"], inputs.seed_for("evaluation"), longest)
-        values = score_model(truth, model, fresh, inputs.dataset.test)
-        if not np.isfinite([values["kl"], values["kl_test"] or 0]).all():
+        values = score_model(truth, model, _fresh(recipe, inputs), inputs.dataset.test)
+        if strings := inputs.dataset.validation:
+            values["validation_loss"] = float(
+                -model.log_probs(strings).sum() / len(strings.targets)
+            )
+        if model.checks:
+            values["checks"] = model.checks
+        if not np.isfinite(
+            [values["kl"], values["kl_test"] or 0, values.get("validation_loss", 0)]
+        ).all():
             raise FslmError(
                 "the KL is infinite: the model gives no probability to a possible symbol"
             )
@@ -58,12 +91,20 @@ class KL(Measure):
 
     @classmethod
     def row(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        backend = values["train"].get("backend", "numpy")
+        facts, steps = values["train"], values["training_steps"] or None
+        # Only a network's own held-out strings are those of the other models on its data.
+        held_out = facts.get("validation_loss") if "stopped_by" in facts else None
         return {
+            **super().row(values),
             **values["automaton"],
             **values["dataset"],
-            **super().row(values),
-            "backend": backend,
+            "check_history": values.get("checks", []),
+            "backend": facts.get("backend", "numpy"),
+            "validation_loss": values.get("validation_loss", held_out),
+            "parameters": facts.get("parameters") or _parameters(values),
+            "steps": steps,
+            "best_step": steps and facts.get("best_step", facts.get("refinement_steps", steps)),
+            "stopped_by": facts.get("stopped_by"),
         }
 
     @classmethod
@@ -71,11 +112,26 @@ class KL(Measure):
         from fslm.report.panels import Picture
 
         caption = (
-            "The mean KL of one prediction, over all automata. A rising line suggests that the "
-            "learner loses track of the state. Late positions come only from automata with long "
+            "The mean KL of one prediction, over all languages. A rising line suggests that the "
+            "learner loses track of the state. Late positions come only from languages with long "
             "strings, so compare learners more than positions."
         )
         yield Picture("positions", "KL by position", caption, _positions(table))
+
+
+def _fresh(recipe: Mapping[str, Any], inputs: "Inputs") -> Strings:
+    seed = inputs.seed_for("evaluation", recipe)
+    return inputs.language.model.sample(recipe["strings"], seed, recipe["max_length"])
+
+
+def _parameters(values: Mapping[str, Any]) -> int | None:
+    """For a network whose checkpoint did not count them; a plug-in's cannot be known."""
+    if "backend" not in values["train"]:
+        return None
+    recipe = values["provenance"]["parents"]["train"]["recipe"]
+    learner = learner_class(recipe["kind"]).from_recipe(recipe)
+    assert isinstance(learner, NeuralLearner)
+    return learner.count_parameters(values["automaton"]["symbols"] + 1) or None
 
 
 def _thinned(curve: np.ndarray) -> list[float]:

@@ -1,6 +1,7 @@
 """Every backend against the reference network's autograd, with dropout masks shared."""
 
 import contextlib
+import copy
 import ctypes
 import math
 import os
@@ -27,7 +28,8 @@ from fslm.learners.neural.backends.reference import ReferenceStepper
 from fslm.learners.neural.backends.stacked import Stack
 from fslm.learners.neural.backends.stacking import batch_lengths, passes_of, plan_stacks
 from fslm.learners.neural.backends.unpadded import UnpaddedStepper
-from fslm.learners.neural.dispatch import choose_backend, train, train_stacked
+from fslm.learners.neural.choice import choose_backend
+from fslm.learners.neural.dispatch import train, train_stacked
 from fslm.learners.neural.kernels import calls, library
 from fslm.learners.neural.loop import Keeper, run_steps
 from fslm.learners.neural.schedule import Schedule
@@ -164,18 +166,19 @@ def short_training(kind, seed=0, symbols=5, count=27, **changes):
 def assert_trained_like_the_reference(training, network, losses):
     reference = training.start()
     [expected] = run_steps([training], SharedMaskReference(training, reference))
-    np.testing.assert_allclose(losses, expected, rtol=1e-5)
+    np.testing.assert_allclose(losses, expected.losses, rtol=1e-5)
     for ours, theirs in zip(network.parameters(), reference.parameters(), strict=True):
         torch.testing.assert_close(ours.double(), theirs, rtol=1e-4, atol=5e-6)
 
 
 @pytest.mark.parametrize("backend", [*KERNELS, "torch"])
 @pytest.mark.parametrize("kind", SMALL)
-def test_optimiser_steps_stay_together(backend, kind):
-    training = short_training(kind)
+@pytest.mark.parametrize("recipe", [{}, {"clip": 0.05, "warmup": 3, "schedule": "cosine"}])
+def test_optimiser_steps_stay_together(backend, kind, recipe):
+    training = short_training(kind, **recipe)
     network = training.start()
-    [losses] = run_steps([training], stepper_for(backend, training, network))
-    assert_trained_like_the_reference(training, network, losses)
+    [course] = run_steps([training], stepper_for(backend, training, network))
+    assert_trained_like_the_reference(training, network, course.losses)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -186,7 +189,7 @@ def test_stacked_models_ignore_their_neighbours(kind, device, passes, caplog, mo
     trainings = [
         short_training(kind, 0),
         short_training(kind, 1, symbols=2, hidden_size=2, count=11, learning_rate=0.003),
-        short_training(kind, 4, count=9),
+        short_training(kind, 4, count=9, clip=0.05, warmup=2, schedule="cosine"),
         short_training(kind, 2, learning_rate=1e30),
         short_training(kind, 3, symbols=9, hidden_size=7, count=40, epochs=1, beta1=0.5),
     ]
@@ -287,17 +290,17 @@ def test_the_kernels_score_as_the_plain_network_does(backend, kind, lengths):
 class Interrupter(Keeper):
     """Stops the training after every few steps, and holds its state for the next try."""
 
-    state, steps = None, 0
+    states, steps = (), 0
 
     def resume(self):
-        return self.state and dict(self.state)
+        return dict(enumerate(self.states))
 
     def due(self):
         self.steps += 1
         return self.steps > 2
 
-    def keep(self, state):
-        self.state, self.steps = {name: array.copy() for name, array in state.items()}, 0
+    def keep(self, states):
+        self.states, self.steps = copy.deepcopy(states), 0
         raise KeyboardInterrupt
 
 
@@ -308,7 +311,7 @@ def test_a_training_that_is_stopped_and_resumed_gives_the_same_bytes(kind, backe
     if backend == "compiled" and (device == "cuda" or not library.runnable()):
         pytest.skip("the kernels need a CPU, and a compiler")
     trainings = [
-        short_training(kind, 0),
+        short_training(kind, 0, patience=4, schedule="plateau", check_every=16),
         short_training(kind, 1, count=11),
         short_training(kind, 2),
     ]
@@ -334,9 +337,9 @@ def test_a_module_that_counts_its_own_steps_gets_no_snapshot():
     network = training.start()
     network.calls = 0
     stepper = ReferenceStepper(training, network)
-    assert stepper.state()
+    assert stepper.state(0)
     network.calls += 1
-    assert stepper.state() is None
+    assert stepper.state(0) is None
 
 
 @pytest.mark.parametrize("kind", SMALL)

@@ -1,18 +1,25 @@
 """Training through the C kernels: forward, backward and optimiser, on real tokens only."""
 
+import math
+
+import numpy as np
 import torch
 from torch import nn
 
+from fslm.core.strings import Strings
+from fslm.learners.neural.course import State
+from fslm.learners.neural.kernels import calls
 from fslm.learners.neural.kernels.calls import KernelCall
 from fslm.learners.neural.kernels.library import Library
-from fslm.learners.neural.loop import SingleStepper, State
+from fslm.learners.neural.loop import CLIP_EPSILON, SingleStepper
 from fslm.learners.neural.schedule import Step
 from fslm.learners.neural.training import Training
 
 
 class CompiledStepper(SingleStepper):
     def __init__(self, training: Training, network: nn.Module, library: Library) -> None:
-        self.learner, parameters = training.learner, list(network.parameters())
+        super().__init__(training, network)
+        parameters = list(network.parameters())
         self.call = call = KernelCall(self.learner, training.strings, library, trains=True)
         call.check_shapes({name: value.shape for name, value in network.named_parameters()})
         # The network's parameters become views of the flat array that C updates.
@@ -23,6 +30,9 @@ class CompiledStepper(SingleStepper):
     def step(self, step: Step) -> float:
         call, settings = self.call, self.learner
         loss = call.run(step.batch, step.key)
+        if settings.clip:
+            norm = math.sqrt(np.einsum("i,i", call.gradient, call.gradient))  # on one thread
+            call.gradient *= min(1.0, settings.clip / (norm + CLIP_EPSILON))
         call.library.adam(
             len(call.weights),
             *(array.ctypes.data for array in (call.weights, call.gradient, call.mean, call.square)),
@@ -35,9 +45,12 @@ class CompiledStepper(SingleStepper):
         )
         return loss
 
-    def state(self) -> State:
+    def log_probs(self, strings: Strings) -> np.ndarray:
+        return calls.log_probs(self.learner, self.weights_of(0), strings, self.call.library)
+
+    def state(self, model: int) -> State:
         return {name: getattr(self.call, name) for name in ("weights", "mean", "square")}
 
-    def load(self, state: State) -> None:
-        for name, array in self.state().items():
+    def load(self, model: int, state: State) -> None:
+        for name, array in self.state(model).items():
             array[:] = state[name]

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from fslm.core.strings import Strings
-from fslm.learners.neural.loop import SingleStepper, State
-from fslm.learners.neural.networks import padded
+from fslm.learners.neural.course import State
+from fslm.learners.neural.loop import SingleStepper
+from fslm.learners.neural.networks import log_probs, padded
 from fslm.learners.neural.schedule import Step
 from fslm.learners.neural.training import Training
 
 
-def _unsaved_state(network: nn.Module) -> bytes | None:
+def unsaved_state(network: nn.Module) -> bytes | None:
     """What a user's module may change as it trains, and a snapshot would lose."""
     usual = vars(nn.Module()).keys() | {"_flat_weights", "_flat_weight_refs"}
     attributes = [
@@ -33,8 +34,9 @@ def _unsaved_state(network: nn.Module) -> bytes | None:
 
 class ReferenceStepper(SingleStepper):
     def __init__(self, training: Training, network: nn.Module, device: str = "cpu") -> None:
-        self.strings, self.network, self.device = training.strings, network.to(device), device
-        settings, self._unsaved = training.learner, _unsaved_state(network)
+        super().__init__(training, network.to(device))
+        self.strings, self.device = training.strings, device
+        settings, self._unsaved = training.learner, unsaved_state(network)
         self.optimiser = torch.optim.AdamW(
             network.parameters(),
             betas=(settings.beta1, settings.beta2),
@@ -53,15 +55,23 @@ class ReferenceStepper(SingleStepper):
         self.optimiser.zero_grad()
         loss = self.loss(self.strings.take(step.batch), step.key)
         loss.backward()
+        if self.learner.clip:
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.learner.clip)
         self.optimiser.step()
         return loss.item()
+
+    def log_probs(self, strings: Strings) -> np.ndarray:
+        with torch.random.fork_rng([torch.cuda.current_device()] if self.device == "cuda" else []):
+            table = log_probs(self.network.eval(), strings, self.device)
+        self.network.train()
+        return table
 
     def _tensors(self) -> dict[str, Tensor]:
         named = (*self.network.named_parameters(), *self.network.named_buffers())
         return {f"network.{name}": tensor for name, tensor in named}
 
-    def state(self) -> State | None:
-        if self._unsaved is None or _unsaved_state(self.network) != self._unsaved:
+    def state(self, model: int) -> State | None:
+        if self._unsaved is None or unsaved_state(self.network) != self._unsaved:
             return None
         tensors = {**self._tensors(), "cpu": torch.get_rng_state()}
         if self.device == "cuda":
@@ -70,7 +80,7 @@ class ReferenceStepper(SingleStepper):
             tensors |= {f"adam.{number}.{name}": value for name, value in moments.items()}
         return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
-    def load(self, state: State) -> None:
+    def load(self, model: int, state: State) -> None:
         tensors, saved = {n: torch.tensor(a) for n, a in state.items()}, self.optimiser.state_dict()
         for name, tensor in self._tensors().items():
             tensor.detach().copy_(tensors[name])

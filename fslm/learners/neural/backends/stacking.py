@@ -11,6 +11,7 @@ from fslm.learners.neural.training import Training
 OPTIMISER = ("beta1", "beta2", "epsilon", "weight_decay")
 # Models in one stack may differ in these, and in their alphabets and data.
 _OWN_SETTINGS = {*OPTIMISER, "learning_rate", "hidden_size", "seed", "epochs"}
+_OWN_SETTINGS |= {"patience", "schedule", "warmup", "clip", "check_every"}
 _MOST_MODELS, _JUDGED_STEPS = 1_024, 32
 
 
@@ -44,7 +45,7 @@ def plan_stacks(trainings: Sequence[Training], memory: float) -> list[list[int]]
             training = trainings[index]
             own = (
                 training.learner.count_parameters(training.vocabulary),
-                len(training.strings.targets),
+                sum(len(part.targets) for part in (training.strings, training.validation) if part),
             )
             parameters, tokens = max(parameters, own[0]), tokens + own[1]
             needed = 4 * (10 * parameters * (len(stacks[-1]) + 1) + 2 * tokens)

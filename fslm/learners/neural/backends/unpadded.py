@@ -11,8 +11,8 @@ from fslm.learners.neural.training import Training
 class UnpaddedStepper(ReferenceStepper):
     def __init__(self, training: Training, network: nn.Module, device: str = "cpu") -> None:
         super().__init__(training, network, device)
-        self.learner = training.learner
+        self._loss = training.learner.unpadded_loss(self.network, training.strings)
 
     def loss(self, batch: Strings, key: int) -> Tensor:
         on_device = torch.tensor([key], dtype=torch.int32, device=self.device)
-        return self.learner.unpadded_loss(self.network, batch, on_device)
+        return self._loss(batch, on_device)

@@ -1,6 +1,7 @@
 """The LSTM learner. The defaults are the paper's."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,10 +9,10 @@ from pydantic import Field, model_validator
 from fslm.core import limits
 from fslm.core.strings import Strings
 from fslm.learners.neural.kernels.calls import Kernel
-from fslm.learners.neural.settings import Backend, NeuralLearner, Shapes
+from fslm.learners.neural.settings import Backend, Loss, NeuralLearner, Shapes
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
     from fslm.learners.neural.architectures.lstm.stacked import StackedLSTM
 
@@ -66,10 +67,10 @@ class LSTM(NeuralLearner):
 
         return StackedLSTM(self)
 
-    def unpadded_loss(self, network: "nn.Module", batch: Strings, key: "Tensor") -> "Tensor":
+    def unpadded_loss(self, network: "nn.Module", strings: Strings) -> Loss:
         from fslm.learners.neural.architectures.lstm.unpadded import shrinking_loss
 
-        return shrinking_loss(network, batch, key)
+        return partial(shrinking_loss, network)
 
     def seconds(self, strings: int, tokens: float) -> float:
         return self._training_seconds(self.parameters, strings, tokens)

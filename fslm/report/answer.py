@@ -1,0 +1,97 @@
+"""What a study found, and what to beware of, in sentences."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from fslm.report.comparison import YARDSTICKS
+from fslm.report.results import LANGUAGE, Results
+from fslm.report.tables import number, text
+
+_MOST_NAMED = 6
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _languages(names: pd.Index, of: int) -> str:
+    if of > _MOST_NAMED:
+        return f"{len(names):,} of {of:,} languages"
+    return _listed([text(name) for name, _ in names])
+
+
+def _verdict(cells: pd.DataFrame) -> str:
+    """Of rivals on the same data, and only on the languages that all of them have."""
+    labels = cells["label"].nunique()
+    cells = cells[cells.groupby(LANGUAGE)["kl"].transform("size") == labels]
+    if cells.empty:
+        return "No language has a result for every learner."
+    means = cells.groupby("label")["kl"].mean().sort_values()
+    languages = len(cells) // labels
+    mean = "mean KL" if languages > 1 else "KL"
+    if labels == 1:
+        return f"The {mean} of {text(means.index[0])} is {number(means.iloc[0])} nats per string."
+    (first, low), (second, next_low) = means.head(2).items()
+    sentences = [
+        f"The lowest {mean} is that of {text(first)}: {number(low)} nats per string, against "
+        f"{number(next_low)} for {text(second)}."
+    ]
+    ranked = cells.sort_values("kl", kind="stable").set_index(LANGUAGE)
+    place = ranked.groupby(LANGUAGE).cumcount()
+    winners, others = ranked[place == 0].sort_index(), ranked[place > 0].groupby(LANGUAGE)
+    if languages > 1:
+        wins = winners["label"].value_counts().index[:_MOST_NAMED]
+        where = (_languages(winners.index[winners["label"] == n], languages) for n in wins)
+        pairs = (f"{text(label)} on {names}" for label, names in zip(wins, where, strict=True))
+        sentences.append(f"The best is {'; '.join(pairs)}.")
+    if (cells["seeds"] == 1).all():
+        sentences.append("With one seed, a lead on one language may be luck.")
+    elif (unclear := winners["kl_worst"] >= others["kl_best"].min()).any():
+        names = _languages(winners.index[unclear], languages)
+        sentences.append(f"On {names}, seeds overlap: the lead is not clear.")
+    else:
+        sentences.append("Each lead holds for every seed.")
+    return " ".join(sentences)
+
+
+def answer(cells: pd.DataFrame, results: Results) -> Iterator[str]:
+    """A verdict for each kind of data."""
+    if not (yardstick := cells["kind"].isin(YARDSTICKS)).all():
+        cells = cells[~yardstick]
+    data = [", ".join(f"{name}={own[name]}" for name in results.of_data) for own in cells["swept"]]
+    own = [name for name in results.conditions if name not in results.of_data]
+    labels = [
+        learner + "".join(f", {name}={swept[name]}" for name in own if name in swept)
+        for learner, swept in zip(cells["learner"], cells["swept"], strict=True)
+    ]
+    groups = cells.assign(data=data, label=labels).groupby("data", sort=False)
+    if groups.ngroups <= 2 * _MOST_NAMED:
+        for setting, rivals in groups:
+            yield f"With {setting}: " * bool(setting) + _verdict(rivals)
+
+
+def _different_sizes(results: Results) -> str | None:
+    networks = results.table[results.table["backend"] != "numpy"]
+    networks = networks[["hidden_size" not in own for own in results.swept[networks.index]]]
+    drawn = networks[networks.groupby("learner")["hidden_size"].transform("nunique") > 1]
+    if drawn.empty:
+        return None
+    sizes = drawn.groupby("automaton", sort=False)["hidden_size"].unique()
+    named = "; ".join(f"{text(n)}: {', '.join(map(str, sorted(own)))}" for n, own in sizes.items())
+    which = f" ({named})" if len(sizes) <= _MOST_NAMED else ""
+    return (
+        f"The languages drew different output sizes D{which}, so one may look hard only because "
+        "its D is small. To compare them, give hidden_sizes one value."
+    )
+
+
+def cautions(results: Results, regressed: bool) -> Iterator[str]:
+    """A regression has D as a term, and so is meant to vary it."""
+    if not regressed and (sizes := _different_sizes(results)):
+        yield sizes
+    if own := [name for name in results.conditions if name not in results.of_data]:
+        yield (
+            f"Each value of {_listed(own)} is shown as a learner of its own. Picking the best by "
+            "its KL flatters it: `select` picks on validation strings."
+        )

@@ -1,0 +1,133 @@
+"""Learners side by side: seeds are averaged first, and no setting ever is."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fslm.formats.latex import Strong
+from fslm.report.results import LANGUAGE, Results, whole_numbers
+from fslm.report.tables import Table, number, text
+
+YARDSTICKS = ("oracle", "uniform")
+_MEANS = ("kl", "kl_per_token", "kl_test", "validation_loss", "parameters")
+_MOST_SIDE_BY_SIDE = 7
+
+
+def over_seeds(results: Results) -> pd.DataFrame:
+    """A row for each language, learner and value of its swept settings."""
+    table = results.table
+    models = table[[*LANGUAGE, "learner", "kind"]].assign(
+        label=results.labels(),
+        choice=results.settings(results.chosen),
+        floor=table["capacity_floor"].where(table["floor_applies"].astype(bool)),
+        swept=results.swept,
+        selected=results.own("selected"),
+        **{name: results.own(name).astype(float) for name in _MEANS},
+    )
+    cells = models.groupby([*LANGUAGE, "label", "choice"], sort=False).agg(
+        **{name: (name, "first") for name in ("learner", "kind", "swept", "selected")},
+        **{name: (name, "mean") for name in (*_MEANS, "floor")},
+        kl_sd=("kl", "std"),
+        kl_best=("kl", "min"),
+        kl_worst=("kl", "max"),
+        seeds=("kl", "size"),
+    )
+    return cells.reset_index()
+
+
+def _with_settings(cells: pd.DataFrame, results: Results, columns: Sequence[str]) -> pd.DataFrame:
+    """These columns, with the swept settings after the first two."""
+    data = cells[list(columns)].copy()
+    for place, name in enumerate([*results.conditions, *results.chosen], start=2):
+        values = pd.Series([own.get(name) for own in cells["swept"]], cells.index, dtype=object)
+        data.insert(place, f"learner_{name}" if name in columns else name, values)
+    return data
+
+
+def _spread(kl: float, sd: float) -> str:
+    return number(kl) if np.isnan(sd) else f"{number(kl)} ± {sd:.2g}"
+
+
+def comparison(cells: pd.DataFrame, results: Results) -> Table:
+    columns = ["learner", "automaton", "kl", "kl_sd", "kl_best", "seeds", *_MEANS[1:]]
+    data = _with_settings(cells, results, [*columns, "automaton_path"])
+    data["parameters"] = whole_numbers(data["parameters"])
+    labels = list(cells["label"].unique())
+    lowest = cells["kl"].where(~cells["kind"].isin(YARDSTICKS))
+    data_of = [tuple(own.get(name) for name in results.of_data) for own in cells["swept"]]
+    rivals = lowest.groupby([*(cells[name] for name in LANGUAGE), pd.Series(data_of, cells.index)])
+    best = (lowest == rivals.transform("min")) & (rivals.transform("count") > 1)
+    shown = [
+        (Strong if strong else str)(_spread(kl, sd))
+        for kl, sd, strong in zip(cells["kl"], cells["kl_sd"], best, strict=True)
+    ]
+    by_language: dict[tuple[str, str], dict[str, str]] = {}
+    for (name, path, label), value in zip(
+        cells[[*LANGUAGE, "label"]].to_numpy(), shown, strict=True
+    ):
+        by_language.setdefault((name, path), {})[label] = value
+    names = [text(name) for name, _ in by_language]
+    if len(names) <= _MOST_SIDE_BY_SIDE and len(labels) > len(names):
+        rows = [[text(n), *(own.get(n, "–") for own in by_language.values())] for n in labels]
+        return Table(data, ["Learner", *names], rows)
+    pairs = zip(names, by_language.values(), strict=True)
+    rows = [[name, *(own.get(label, "–") for label in labels)] for name, own in pairs]
+    return Table(data, ["Language", *map(text, labels)], rows)
+
+
+def overview(cells: pd.DataFrame) -> Table:
+    """Means over languages."""
+    data = cells.groupby("label", sort=False).agg(
+        languages=("kl", "size"),
+        models=("seeds", "sum"),
+        kl=("kl", "mean"),
+        kl_se=("kl", "sem"),
+        kl_median=("kl", "median"),
+        kl_per_token=("kl_per_token", "mean"),
+        kl_test=("kl_test", "mean"),
+        capacity_floor=("floor", "mean"),
+    )
+    data = data.rename_axis("learner").reset_index()
+    headings = ("Languages", "Models", "Mean KL", "± SE", "Median KL", "KL per token")
+    numbers = zip((*headings, "Mean kl_test", "Capacity floor"), data.columns[1:], strict=True)
+    shown = {heading: data[name] for heading, name in numbers if data[name].notna().any()}
+    return Table.of(data, {"Learner": data["learner"]}, shown)
+
+
+def selection(candidates: pd.DataFrame, results: Results) -> Table:
+    """The data has every candidate, and the page each choice."""
+    candidates = candidates[candidates["choice"] != ""]
+    columns = ["learner", "automaton", "selected", "validation_loss", "kl", "kl_sd", "seeds"]
+    picked = candidates[candidates["selected"]]
+    names = {"Language": picked["automaton"], "Learner": picked["label"]}
+    names["Chosen"] = picked["choice"].str.removeprefix(", ")
+    numbers = {"Validation loss": picked["validation_loss"], "KL": picked["kl"]}
+    data = _with_settings(candidates, results, columns)
+    return Table.of(data, names, numbers, {"Validation loss": "{:.4f}".format})
+
+
+def choices_at_an_edge(candidates: pd.DataFrame, results: Results) -> Iterator[str]:
+    """A better value may lie outside the sweep."""
+    for name in filter(results.numeric, results.chosen):
+        values = candidates.assign(value=[own.get(name, np.nan) for own in candidates["swept"]])
+        for learner, own in values.dropna(subset="value").groupby("learner", sort=False):
+            picked = own.loc[own["selected"], "value"]
+            for edge, value in (("lowest", own["value"].min()), ("highest", own["value"].max())):
+                if value and (count := (picked == value).sum()):
+                    yield (
+                        f"{learner} took its {edge} {name}, {value:g}, in {count:,} of "
+                        f"{len(picked):,} choices."
+                    )
+
+
+def along(results: Results, column: str) -> Table:
+    """Mean KL at each value of a setting."""
+    table = results.view(column).table
+    swept = [column not in results.sweeps or column in own for own in results.swept]
+    table = table[swept].dropna(subset=column)
+    means = table.groupby(["series", column], sort=False)["kl"].agg(["mean", "size"]).reset_index()
+    means.columns = pd.Index(["learner", "value", "kl", "models"])
+    wide = means.pivot_table("kl", "learner", "value", sort=False)
+    numbers = {f"{v:.10g}" if results.numeric(column) else str(v): wide[v] for v in wide.columns}
+    return Table.of(means, {f"Mean KL at {column} =": wide.index.to_series()}, numbers)

@@ -1,0 +1,117 @@
+"""How training went: each check as a table and a figure, and what the checks suggest."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fslm.report import panels
+from fslm.report.results import LANGUAGE, Results
+from fslm.report.style import literal
+from fslm.report.tables import Table, text
+
+MOST_LANGUAGES = 12
+_MOST_LINES = 30  # for each learner in a panel
+_COLUMNS = ("step", "training_loss", "validation_loss", "kl")
+_LABELS = {"validation_loss": "validation loss (nats per token)", "kl": panels.KL_LABEL}
+# A best check this late in a run may not be the last that it would have had.
+_LATE = 0.75
+_ADVICE = {
+    "still_improving": "were still improving when their epochs ran out: raise epochs, and they "
+    "continue (unless the schedule is cosine)",
+    "past_best": "ended with a higher validation loss than they had earlier, so more training "
+    "would not help: set patience to keep the best weights",
+    "diverged_later": "diverged after their best check, whose weights were kept",
+}
+
+
+def curves(table: pd.DataFrame) -> pd.DataFrame:
+    """A model that was never checked has its training loss alone."""
+    rows = []
+    for model in table.drop_duplicates("checkpoint_path").itertuples():
+        path, points = model.checkpoint_path, len(model.loss_curve)
+        if model.check_history:
+            rows += [(path, *map(check.get, _COLUMNS)) for check in model.check_history]
+        elif points:
+            size, longer = divmod(model.training_steps, points)  # as the loss was thinned
+            ends = np.cumsum(size + (np.arange(points) < longer)).tolist()
+            rows += [(path, *pair, None, None) for pair in zip(ends, model.loss_curve, strict=True)]
+    return pd.DataFrame(rows, columns=["checkpoint_path", *_COLUMNS])
+
+
+def _ending(checks: list[Mapping[str, Any]] | None, stopped_by: object, kept: float) -> str:
+    losses = {
+        c["step"]: c["validation_loss"] for c in checks or () if c["validation_loss"] is not None
+    }
+    if not losses:
+        return "unchecked"
+    if stopped_by != "epochs":
+        return "converged" if stopped_by == "patience" else "diverged_later"
+    best = min(losses, key=losses.__getitem__)
+    if best > _LATE * max(losses):
+        return "still_improving"
+    return "converged" if best == kept else "past_best"
+
+
+def endings(results: Results) -> Table:
+    """For each learner that takes steps, how its models ended."""
+    history, kept = results.table["check_history"], results.own("best_step").astype(float)
+    ending = pd.Series(map(_ending, history, results.own("stopped_by"), kept), kept.index, object)
+    sizes = {name: results.own(name).astype(float) for name in ("parameters", "steps", "best_step")}
+    ways = {way: ending == way for way in ("converged", *_ADVICE, "unchecked")}
+    models = pd.DataFrame({"learner": results.labels(), **sizes, **ways}).dropna(subset="steps")
+    data = models.groupby("learner", sort=False, as_index=False).agg(
+        models=("steps", "size"),
+        **{name: (name, "median") for name in sizes},
+        **{way: (way, "sum") for way in ways},
+    )
+    shown = (name for name in data.columns[1:] if data[name].any())
+    numbers = {name.replace("_", " ").capitalize(): data[name] for name in shown}
+    return Table.of(data, {"Learner": data["learner"]}, numbers)
+
+
+def advice(ended: pd.DataFrame) -> Iterator[str]:
+    for way, words in _ADVICE.items():
+        own = ended[ended[way] > 0]
+        counts = [
+            f"{text(row.learner)} ({getattr(row, way):,} of {row.models:,})"
+            for row in own.itertuples()
+        ]
+        if counts:
+            yield f"Models of {'; '.join(counts[:8])}{' and more' * (len(counts) > 8)} {words}."
+
+
+def by_language(table: pd.DataFrame, kept: pd.Series) -> Figure | None:
+    """A row of panels for each language, or for some, evenly spread."""
+    checks = {
+        row: pd.DataFrame(own, dtype=float) for row, own in _drawn(table)["check_history"].items()
+    }
+    columns = [name for name in _LABELS if any(c[name].notna().any() for c in checks.values())]
+    if not columns:
+        return None
+    languages = list(table.loc[list(checks)].groupby(LANGUAGE, sort=False))
+    figure, every = panels.grid(len(languages) * len(columns), 2 if columns[1:] else 3, 3.7, 2.4)
+    looks = {rows["series"].iloc[0]: look for _, rows, look in panels.by_series(table)}
+    places = ((language, column) for language in languages for column in columns)
+    for axes, (((name, _), models), column) in zip(every, places, strict=True):
+        for row, series in models["series"].items():
+            own, look = checks[row], looks[series]
+            axes.plot(own["step"], own[column], color=look["color"], linewidth=0.9, alpha=0.7)
+            end = own[own["step"] == kept[row]]
+            axes.plot(end["step"], end[column], ms=5.5, mec="white", mew=0.6, zorder=3, **look)
+        axes.set(title=literal(name[:60]), xlabel="step", ylabel=_LABELS[column], xlim=0)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.ticklabel_format(axis="y", useOffset=False)
+        panels.log_scale(axes, "y", pd.concat([checks[row][column] for row in models.index]))
+    panels.legend(figure, table, table.loc[list(checks), "series"].unique())
+    return figure
+
+
+def _drawn(table: pd.DataFrame) -> pd.DataFrame:
+    checked = table[table["check_history"].map(bool).astype(bool)]
+    language = checked.groupby(LANGUAGE, sort=False).ngroup()
+    checked = checked[language % max(1, -(-language.nunique() // MOST_LANGUAGES)) == 0]
+    return checked.groupby([*LANGUAGE, "series"], sort=False).head(_MOST_LINES)

@@ -1,0 +1,50 @@
+"""A table of the report: its numbers go to a CSV file, and its text to the page and to LaTeX."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fslm.core.errors import clipped
+from fslm.formats.latex import latex_bytes
+from fslm.formats.tables import csv_bytes
+
+
+def number(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def p_value(value: Any) -> str:
+    return "–" if pd.isna(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def text(value: Any) -> str:
+    return "–" if pd.isna(value) else clipped(str(value), 200)
+
+
+class Table(NamedTuple):
+    data: pd.DataFrame
+    header: list[str]
+    rows: list[list[str]]
+    names: int = 1  # how many columns name a row
+
+    @classmethod
+    def of(
+        cls,
+        data: pd.DataFrame,
+        names: Mapping[str, pd.Series],
+        numbers: Mapping[str, pd.Series],
+        formats: Mapping[str, Callable[[Any], str]] = {},
+    ) -> "Table":
+        """`names` and `numbers` are the columns to show, by their headings."""
+        columns = [list(map(text, column)) for column in names.values()]
+        columns += [list(map(formats.get(h, number), column)) for h, column in numbers.items()]
+        return cls(
+            data, [*names, *numbers], list(map(list, zip(*columns, strict=True))), len(names)
+        )
+
+    def files(self, name: str) -> dict[str, bytes]:
+        latex = latex_bytes(self.header, self.rows, self.names)
+        return {f"{name}.csv": csv_bytes(self.data), f"{name}.tex": latex}

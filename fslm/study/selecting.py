@@ -1,0 +1,51 @@
+"""The config's `select`: which swept settings are chosen on validation strings."""
+
+from collections.abc import Sequence
+
+from fslm.core.errors import FslmError, brief, suggestion
+from fslm.core.settings import as_list
+from fslm.languages.datasets import Data
+from fslm.study.sweeps import StudyLearner, Variant
+
+
+def is_selected(setting: str, select: Sequence[str]) -> bool:
+    """A plug-in's option answers to its bare name too."""
+    return setting in select or setting.removeprefix("options.") in select
+
+
+def parse_select(
+    values: object, learners: Sequence[StudyLearner], data: Sequence[Variant[Data]]
+) -> list[str]:
+    """A setting need not be swept, so that narrowing a sweep leaves the config valid."""
+    known: set[str] = set()
+    for settings in (learner.variants[0].settings for learner in learners):
+        options = getattr(settings, "options", {})
+        known |= {*type(settings).model_fields, *options, *(f"options.{n}" for n in options)}
+    known -= {"kind", "options", "class_name", "source_sha256", "imports_sha256"}
+    names = [] if values is None else as_list(values)
+    for name in names:
+        if name == "seed":
+            raise FslmError("seeds are repeats: choosing among them would report luck")
+        if (
+            isinstance(name, str)
+            and name not in known
+            and name.removeprefix("data.") in Data.model_fields
+        ):
+            raise FslmError(
+                f"{name} is a setting of the data; only a learner's can be chosen, since the "
+                "models must be judged on the same strings"
+            )
+        if not isinstance(name, str) or name not in known:
+            raise FslmError(
+                f"no learner here has a setting {brief(name)}; {suggestion(name, sorted(known))}"
+            )
+    if not all(one.settings.validation_strings for one in data):
+        for learner in learners:
+            chooses = any(is_selected(name, names) for name in learner.variants[0].swept)
+            holds_out = (getattr(v.settings, "needs_validation", False) for v in learner.variants)
+            if chooses and not all(holds_out):
+                raise FslmError(
+                    f"choosing for {learner.name} needs validation strings; "
+                    "set data.validation_strings"
+                )
+    return sorted(set(names))

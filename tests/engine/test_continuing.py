@@ -1,0 +1,65 @@
+"""Raising `epochs` goes on from the shorter run."""
+
+import re
+
+import pytest
+
+from tests.studies import TINY, Folder
+
+LSTM = {"kind": "lstm", "width": 16, "embedding_size": 16, "dropout": 0.2, "epochs": 2}
+STUDY = {**TINY, "learners": {"lstm": LSTM}, "data": {**TINY["data"], "validation_strings": 10}}
+
+
+def continued_from(folder):
+    logs = "".join(path.read_text() for path in folder.path.glob("results/runs/**/*.log"))
+    return sorted(re.findall(r"continuing from its run of (\d+) epochs", logs))
+
+
+def checkpoints(folder):
+    return {path.name: path.read_bytes() for path in folder.files("store/checkpoints")}
+
+
+def ends(folder):
+    return list(folder.path.glob("results/store/ends/*/*"))
+
+
+@pytest.fixture(scope="module")
+def from_the_start(tmp_path_factory):
+    folder = Folder(tmp_path_factory.mktemp("fresh"), STUDY)
+    folder.change(learners={"lstm": {"epochs": [2, 3, 5]}}, execution={"cache_megabytes": 0})
+    folder.snakemake()
+    assert continued_from(folder) == ends(folder) == []
+    return checkpoints(folder)
+
+
+@pytest.mark.parametrize("chunk_size", ["auto", 1])
+def test_a_raise_and_a_sweep_train_each_epoch_once(tmp_path, from_the_start, chunk_size):
+    folder = Folder(tmp_path, {**STUDY, "execution": {"chunk_size": chunk_size}})
+    folder.fslm("run", "--cores", "2")
+    folder.change(learners={"lstm": {"epochs": [2, 3, 5]}})
+    assert "4 will be made (4 will continue from a shorter run)" in folder.snakemake("-n").text
+    folder.fslm("run", "--cores", "2")
+    assert continued_from(folder) == ["2", "2", "3", "3"]
+    assert checkpoints(folder) == from_the_start
+
+    for change in ("learners.lstm.schedule=cosine", "execution.backend=reference"):
+        dry = folder.fslm("run", "-n", "--config", "learners.lstm.epochs=9", change)
+        assert "continue" not in dry.text
+
+
+def test_the_cache_keeps_to_its_bound_and_a_damaged_state_is_passed_over(tmp_path, from_the_start):
+    folder = Folder(tmp_path, STUDY)
+    folder.snakemake()
+    damaged = ends(folder)[0]
+    damaged.write_bytes(damaged.read_bytes()[:-1] + b"?")
+    learners = {
+        "lstm": {"epochs": 3},
+        "wide": {"kind": "lstm", "width": 96, "layers": 1, "seed": [1, 2]},
+    }
+    folder.change(learners={"lstm": learners["lstm"]})
+    folder.snakemake()
+    assert continued_from(folder) == ["2"]
+    assert checkpoints(folder).items() <= from_the_start.items()
+    folder.change(learners=learners, execution={"cache_megabytes": 2})
+    folder.snakemake()
+    assert 1e6 < sum(path.stat().st_size for path in ends(folder)) <= 2e6
