@@ -15,8 +15,9 @@ automata:
   # - {family: file, path: my-language.yaml}
 
 data:
-  strings: 4500 # training and test strings together; the paper has 20000
+  strings: 4500 # training, validation and test strings together; the paper has 20000
   test_strings: 500
+  validation_strings: 0 # patience and select need some
   max_length: 128 # longer strings are cut
   split: independent # or disjoint, the paper's, which shares no string but biases the KL
 
@@ -30,6 +31,8 @@ learners:
   # spectral: {kind: spectral}
   # oracle: {kind: oracle} # knows the arcs and only counts: what the sample size costs
   # uniform: {kind: uniform} # learns nothing
+
+# select: [learning_rate] # choose among swept values by validation loss
 
 evaluation:
   strings: 600 # fresh strings that each KL is measured on

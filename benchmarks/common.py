@@ -8,6 +8,9 @@ from fslm.core.strings import Strings
 from fslm.learners.neural.architectures.lstm.settings import LSTM
 from fslm.learners.neural.architectures.transformer.settings import Transformer
 
+# The grid's diagonal: states, symbols and rank.
+CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]
+
 
 def processor() -> str:
     info = Path("/proc/cpuinfo")

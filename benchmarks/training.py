@@ -21,7 +21,7 @@ import torch
 import yaml
 
 import fslm
-from benchmarks.common import operations, print_table, processor
+from benchmarks.common import CELLS, operations, print_table, processor
 from fslm.engine.runs import all_runs, latest_events
 from fslm.formats import hdf5
 from fslm.learners.neural.backends.compiled import CompiledStepper
@@ -31,8 +31,6 @@ from fslm.learners.neural.kernels import library
 from fslm.learners.neural.schedule import Schedule
 from fslm.learners.neural.training import Training
 
-# The grid's diagonal: states, symbols and rank.
-CELLS = [(2, 2, 2), (4, 4, 2), (8, 8, 4), (16, 16, 8), (32, 32, 16)]
 NAMES = {"lstm": "LSTM", "transformer": "Transformer"}
 TARGET_SHARE = 0.75  # of the core's peak
 # Steps of the baseline, which is too slow to run whole; its time is scaled up from these.

@@ -56,6 +56,8 @@ CALLS = {
     "minimise": (fslm.minimise, AUTOMATON),
     "random_dpfsa": (fslm.random_dpfsa, 2, 2),
     "random_pfsa": (fslm.random_pfsa, 2, 2),
+    "read_strings": (fslm.read_strings, "a.txt"),
+    "results": (fslm.results, "."),
     "save": (fslm.save, AUTOMATON, "b.yaml"),
     "snakefile": (fslm.snakefile,),
 }
@@ -78,6 +80,8 @@ def test_every_public_call_is_tried():
 def test_junk_in_any_place_is_one_short_message(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fslm.save(AUTOMATON, "a.yaml")
+    for file in ("a.txt", "results.csv"):
+        (tmp_path / file).write_text("a b\n")
     function, *arguments = CALLS[name]
     signature = inspect.signature(function)
     function(*arguments)

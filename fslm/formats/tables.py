@@ -38,7 +38,6 @@ def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
             dtype=dict.fromkeys(text_columns, str),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
             low_memory=False,
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:

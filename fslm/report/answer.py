@@ -73,7 +73,7 @@ def answer(cells: pd.DataFrame, results: Results) -> Iterator[str]:
 
 def _different_sizes(results: Results) -> str | None:
     networks = results.table[results.table["backend"] != "numpy"]
-    networks = networks[["hidden_size" not in own for own in results.swept[networks.index]]]
+    networks = networks.loc[["hidden_size" not in own for own in results.swept[networks.index]]]
     drawn = networks[networks.groupby("learner")["hidden_size"].transform("nunique") > 1]
     if drawn.empty:
         return None

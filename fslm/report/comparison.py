@@ -125,7 +125,7 @@ def along(results: Results, column: str) -> Table:
     """Mean KL at each value of a setting."""
     table = results.view(column).table
     swept = [column not in results.sweeps or column in own for own in results.swept]
-    table = table[swept].dropna(subset=column)
+    table = table.loc[swept].dropna(subset=column)
     means = table.groupby(["series", column], sort=False)["kl"].agg(["mean", "size"]).reset_index()
     means.columns = pd.Index(["learner", "value", "kl", "models"])
     wide = means.pivot_table("kl", "learner", "value", sort=False)

@@ -16,7 +16,7 @@ from fslm.report.tables import Table, text
 MOST_LANGUAGES = 12
 _MOST_LINES = 30  # for each learner in a panel
 _COLUMNS = ("step", "training_loss", "validation_loss", "kl")
-_LABELS = {"validation_loss": "validation loss (nats per token)", "kl": panels.KL_LABEL}
+_LABELS = {"validation_loss": "validation loss per token", "kl": panels.KL_LABEL}
 # A best check this late in a run may not be the last that it would have had.
 _LATE = 0.75
 _ADVICE = {

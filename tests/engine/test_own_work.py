@@ -89,13 +89,15 @@ def test_the_tutorial_runs_and_editing_its_plugin_reruns_that_learner_alone(tmp_
             script.append(body)
         elif name:
             script.append(f"cat > {name} <<'END'\n{body}END")
+        else:
+            script.append(f"{shlex.quote(sys.executable)} - <<'END'\n{body}END")
     command = ["bash", "-ec", "\n".join(script)]
     finished(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True), ok=True)
     results = tmp_path / "my-study/results/mine"
     assert "gru" in (results / "results.csv").read_text()
-    assert (results / "figures/sweep_strings.png").exists()
+    assert (results / "figures/curves.png").exists()
     folder = Folder(tmp_path / "unused")
     folder.path = tmp_path / "my-study"
     with (folder.path / "gru.py").open("a") as file:
         file.write("# edited\n")
-    assert folder.will_make() == (0, 0, 3, 3, 1)
+    assert folder.will_make() == (0, 0, 9, 9, 1)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from fslm.learners.plugins.fused_gru import fused
 from fslm.learners.plugins.grouping import Costs, cheapest_groups, costs_of, grouped_loss
 from tests.learners.example_plugins import Recurrent
 from tests.learners.neural.test_backends import random_strings
@@ -67,3 +68,27 @@ class Dropping(Recurrent):
 def test_a_module_that_would_notice_takes_its_batch_whole(module, whole):
     with torch.random.fork_rng():
         assert (costs_of(module(4, 5), 4, 20) is None) == whole
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (4, 7, 3), (5, 3)])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"num_layers": 3, "batch_first": True}, {"bias": False}, {"bidirectional": True}],
+)
+def test_the_fused_gru_is_torchs(shape, settings):
+    torch.manual_seed(0)
+    gru, values = nn.GRU(3, 5, **settings).double(), torch.randn(shape).double().requires_grad_()
+    first = torch.randn_like(gru(values)[1]).requires_grad_()
+
+    def outcome():
+        states, last = gru(values, first)
+        loss = states.sin().sum()
+        return last, torch.autograd.grad(
+            loss + last.exp().sum(), [values, first, *gru.parameters()]
+        )
+
+    expected = outcome()
+    with fused(gru), torch.profiler.profile() as profile:
+        torch.testing.assert_close(outcome(), expected)
+    own = any(event.name == "_Recurrence" for event in profile.events())
+    assert own == (gru.bias and not gru.bidirectional)

@@ -175,10 +175,10 @@ def test_overfitting_is_not_advised_more_training_and_different_sizes_are_named(
 
 def test_a_setting_keeps_its_column_and_a_crowded_figure_says_what_it_pools(tmp_path):
     plugin = {"kind": "custom", "path": str(PLUGINS), "class_name": "Bigram"}
-    learners = {"spectral": {"steps": [0, 7], "rank": 1, "basis": 4}}
+    learners = {"spectral": {"steps": [1, 7], "rank": 1, "basis": 4}}
     learners["mine"] = {**plugin, "options": {"scale": list(range(1, 17))}}
     _, results, page, _ = run({**TINY, "results": str(tmp_path), "learners": learners})
-    assert set(results.results.steps.dropna()) == {0, 7}
+    assert set(results.results.steps.dropna()) == {1, 7}
     assert "model_steps" in results.results
     assert set(results.kl_by_states.averaged_over) == {"steps scale"}
     assert "and over all values of" not in page

@@ -15,12 +15,15 @@ from torch import Tensor, nn
 from fslm.core.strings import Strings
 from fslm.learners.neural.backends.reference import unsaved_state
 from fslm.learners.neural.networks import padded
+from fslm.learners.plugins.fused_gru import fused
 
 # Rough seconds on a core, forward and backward. Only their ratios matter.
 _PER_OPERATION, _PER_PARAMETER, _PER_KEPT_NUMBER = 1.5e-5, 1e-10, 2e-9
+_PER_CALL, _PER_PARAMETER_AND_CALL, _PER_FUSED_STEP = 3e-4, 1e-8, 2e-5
 # A call costs as if it had this many more strings.
 _IDLE_ROWS = 1
-_MOST_CUTS = 64
+# oneDNN compiles its LSTM anew for each shape, so groups come in few sizes and lengths.
+_MOST_CUTS = 8
 
 
 class Costs(NamedTuple):
@@ -40,7 +43,7 @@ def _counted(network: nn.Module, tokens: Tensor) -> tuple[int, int]:
         kept[tensor.data_ptr()] = tensor.numel() * tensor.is_floating_point()
         return tensor
 
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor), fused(network):
         waiting, seen = [network(tokens).grad_fn], set()
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
@@ -73,9 +76,10 @@ def costs_of(network: nn.Module, vocabulary: int, longest: int) -> Costs | None:
     (short, _), (long, fewer) = (_counted(network, tokens[:2, :n].clone()) for n in (1, time))
     kept = max(0, _counted(network, tokens.clone())[1] - fewer) / time
     parameters = sum(parameter.numel() for parameter in network.parameters())
+    fused_layers = sum(m.num_layers for m in network.modules() if isinstance(m, nn.GRU))
     return Costs(
-        short * _PER_OPERATION,
-        max(0, long - short) / (time - 1) * _PER_OPERATION,
+        _PER_CALL + short * _PER_OPERATION + parameters * _PER_PARAMETER_AND_CALL,
+        max(0, long - short) / (time - 1) * _PER_OPERATION + fused_layers * _PER_FUSED_STEP,
         parameters * _PER_PARAMETER + kept * _PER_KEPT_NUMBER,
     )
 
@@ -94,6 +98,11 @@ def cheapest_groups(lengths: np.ndarray, costs: Costs) -> list[np.ndarray]:
     return [np.sort(order[start:stop]) for start, stop in pairwise(cuts[chosen])]
 
 
+def _rounded(time: int) -> int:
+    """Up, to one of four lengths between two powers of two."""
+    return time + -time % (1 << max(0, time.bit_length() - 3))
+
+
 def grouped_loss(network: nn.Module, costs: Costs | None, batch: Strings, key: Tensor) -> Tensor:
     """A GPU gains nothing by it, and takes the batch whole."""
     groups = [batch]
@@ -102,6 +111,9 @@ def grouped_loss(network: nn.Module, costs: Costs | None, batch: Strings, key: T
     logits = []
     for group in groups:
         inputs, real = padded(group, key.device)
-        logits.append(network(inputs)[real])
+        more = min(_rounded(inputs.shape[1]), int(batch.token_counts.max())) - inputs.shape[1]
+        inputs, real = (nn.functional.pad(tensor, (0, more)) for tensor in (inputs, real))
+        with fused(network):
+            logits.append(network(inputs)[real])
     targets = np.concatenate([group.targets for group in groups], dtype=np.int64)
     return nn.functional.cross_entropy(torch.cat(logits), torch.from_numpy(targets).to(key.device))
