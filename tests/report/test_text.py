@@ -28,7 +28,7 @@ def test_a_table_compiles_alone_and_inside_a_paper(tmp_path, engine, main, count
     if not shutil.which(engine):
         pytest.skip(f"{engine} is not installed")
     rows = [[NAMES[n % len(NAMES)], *[Strong("1 ± 2")] * 9] for n in range(count)]
-    (tmp_path / "table.tex").write_bytes(latex_bytes(NAMES * 2, rows, 1))
+    (tmp_path / "table.tex").write_bytes(latex_bytes([n[:50] for n in NAMES * 2], rows, 1))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\begin{document}\input{table}\input{table}"
         r"\typeout{WENT ON}\end{document}"

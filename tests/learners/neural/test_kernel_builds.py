@@ -34,6 +34,7 @@ def test_kernel_tests_pass_under_the_sanitizers(tmp_path):
     builds = [tmp_path / f"lanes{lanes}.so" for lanes in (4, 8, 16)]
     for lanes, build in zip((4, 8, 16), builds, strict=True):
         flags = ["-O1", "-march=native", f"-DLANES={lanes}", "-Wall", "-Werror", "-Wno-psabi"]
+        flags += ["-Wno-unused-function"]  # no one file needs all of a header
         checks = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
         command = ["gcc", *flags, *checks, "-shared", "-fPIC", *SOURCES, "-o", build, "-lm"]
         subprocess.run(command, check=True)
