@@ -14,3 +14,8 @@ dependencies:
   - statsmodels >=0.14,<1
   - matplotlib-base >=3.10,<4
   - jinja2 >=3.1,<4
+  - sympy >=1.13,<2
+  - pydot >=4,<5
+  - pip
+  - pip:
+      - greenery >=4.2,<5

@@ -92,7 +92,8 @@ class Folder:
         return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
 
     def contents(self):
-        return {path.name: path.read_bytes() for path in self.files()}
+        """Less the cache of trainings' ends."""
+        return {path.name: path.read_bytes() for path in self.files() if "ends" not in path.parts}
 
     def made_by_running(self, *arguments):
         before = self.files()

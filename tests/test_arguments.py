@@ -51,6 +51,7 @@ CALLS = {
     "fit": (fslm.learner("ngram").fit, LISTS),
     "inspect": (fslm.inspect, AUTOMATON),
     "kl": (partial(fslm.kl, strings=5), AUTOMATON, MODEL),
+    "language": (fslm.language, "parity"),
     "learner": (fslm.learner, "ngram"),
     "load": (fslm.load, "a.yaml"),
     "minimise": (fslm.minimise, AUTOMATON),

@@ -66,7 +66,7 @@ def test_keys_and_numbers_have_not_moved(tmp_path):
 
 def test_the_other_family_and_split_have_not_moved():
     automaton = random_pfsa(3, 2, nondeterminism=2)
-    train, test = disjoint_split(automaton.sample(100, 0, 12), 20, 0)
+    train, test, _ = disjoint_split(automaton.sample(100, 0, 12), 20, 0)
     assert (len(train), len(test), automaton.log_probs(test).sum()) == pytest.approx(
         (60, 40, -43.990443)
     )

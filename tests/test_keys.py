@@ -118,7 +118,7 @@ def test_every_setting_of_the_data_and_the_measures_changes_keys_and_results(tmp
     study, first = Study(TINY), made()
     for section, base in [("data", study.data[0].settings), ("evaluation", study.evaluation)]:
         for name, changed in changes(base):
-            if name == "during_training":  # it concerns networks: see study/test_fair.py
+            if name == "during_training":  # it concerns networks: see study/test_comparing.py
                 continue
             again = made(**{section: changed.model_dump()})
             assert all(a != b for a, b in zip(first, again, strict=True)), name

@@ -12,6 +12,7 @@ from fslm.study import config
 from fslm.study.experiments import NAMES, Experiments
 from fslm.study.gather import results_of
 from fslm.study.measures.registry import evaluation_settings
+from fslm.study.sources import FAMILIES
 from tests.studies import Folder
 from tests.support import ROOT
 
@@ -55,7 +56,7 @@ def config_surface():
         "data": config.Data,
         "evaluation": evaluation_settings(),
         "execution": config.Execution,
-        **config.FAMILIES,
+        **FAMILIES,
         **{kind: learner_class(kind) for kind in KINDS},
         **{name: type(getattr(Experiments(), name)) for name in NAMES},
     }

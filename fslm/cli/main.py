@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import fslm
-from fslm.cli import languages, studies
+from fslm.cli import languages, models, studies
 from fslm.cli.forecast import forecast
 from fslm.core.errors import FslmError, clipped, is_out_of_memory, memory_message
 
@@ -42,7 +42,7 @@ app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options"
 )
 for _command in (
     *(studies.status, studies.report, studies.why, studies.verify, studies.gc, studies.doctor),
-    *(languages.inspect, languages.score, languages.sample, languages.kl, languages.learn),
+    *(languages.language, languages.inspect, models.score, models.sample, models.kl, models.learn),
     *(languages.convert, languages.equivalent, languages.draw, forecast),
 ):
     app.command()(_command)

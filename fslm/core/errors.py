@@ -1,11 +1,14 @@
 """Faults that a user can act on. Commands print them as one message, with no traceback."""
 
+import logging
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 _LONGEST_MESSAGE = 700
+_PLACE = ContextVar("place", default="")
 _REPR = reprlib.Repr()
 _REPR.maxlevel, _REPR.maxstring = 2, 60
 
@@ -24,11 +27,23 @@ class UncomputableError(FslmError):
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Put a file name or config key before the message of any fault raised inside."""
+    """Put a file name or config key before the message of any fault or warning inside."""
+    before = _PLACE.set(f"{_PLACE.get()}{place}: ")
     try:
         yield
     except FslmError as error:
         raise type(error)(f"{place}: {error}") from None
+    finally:
+        _PLACE.reset(before)
+
+
+def warn(message: str) -> None:
+    """The input was read, but may not mean what its author thinks."""
+    logging.getLogger("fslm").warning("fslm: warning: %s", clipped(_PLACE.get() + message))
+
+
+def some(names: Sequence[object]) -> str:
+    return ", ".join(map(brief, names[:4])) + (f" and {len(names) - 4:,} more" if names[4:] else "")
 
 
 def suggestion(wrong: object, choices: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """The base of every settings model, and the wording of its faults."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -85,7 +85,9 @@ class Settings(BaseModel):
     def _as_the_field_means_it(cls, value: object, info: ValidationInfo) -> object:
         wanted = cls.model_fields[str(info.field_name)].annotation
         values = value if isinstance(value, list) else [value]
-        if wanted is not bool and any(isinstance(item, bool) for item in values):
+        if bool not in (wanted, *get_args(wanted)) and any(
+            isinstance(item, bool) for item in values
+        ):
             raise FslmError("true and false are not valid here")
         return as_text(value) if wanted in (str, str | None) else value
 

@@ -28,6 +28,11 @@ def places_of(symbols: Sequence[str], alphabet: Sequence[str]) -> np.ndarray:
     return np.array([index.get(str(name), -1) for name in symbols], np.int64)
 
 
+def natural(name: str) -> tuple[int, int, str]:
+    """For sorting: numbers by size, then other names."""
+    return (0, len(name), name) if name.isdecimal() else (1, 0, name)
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
@@ -128,10 +133,18 @@ class Strings:
         owners = np.repeat(np.arange(len(self)), self.token_counts)
         return np.bincount(owners, weights=per_token, minlength=len(self)).astype(np.float64)
 
+    def tokens_of(self, indices: np.ndarray) -> np.ndarray:
+        return spans(self.token_offsets[indices], self.token_counts[indices])
+
     def take(self, indices: np.ndarray) -> "Strings":
         lengths = self.lengths[indices]
         symbols = self.symbols[spans(self.offsets[indices], lengths)]
         return Strings(self.alphabet, symbols, offsets_of(lengths), self.cut[indices])
+
+    def cut_at(self, tokens: int) -> "Strings":
+        lengths = np.minimum(self.lengths, tokens)
+        symbols = self.symbols[spans(self.offsets[:-1], lengths)]
+        return Strings(self.alphabet, symbols, offsets_of(lengths), self.cut | (lengths == tokens))
 
     def over(self, alphabet: Sequence[str]) -> "Strings":
         """The same strings, numbered by another alphabet: symbols match by name."""

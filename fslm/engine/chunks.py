@@ -15,7 +15,14 @@ from fslm.study.tasks import Task
 
 # A job starts Python; on a cluster it also waits in the queue; and a GPU needs a large stack.
 _LEAST_SECONDS = {"here": 20, "cpu": 300, "cuda": 900}
-_MOST_JOBS = {"automaton": 8, "dataset": 16, "train": 120, "train_cpu": 60, "evaluate": 60}
+_MOST_JOBS = {
+    "automaton": 8,
+    "dataset": 16,
+    "truth": 16,
+    "train": 120,
+    "train_cpu": 60,
+    "evaluate": 60,
+}
 # With less work than this for each core, the cores have finished before a GPU is under way.
 _LEAST_SECONDS_FOR_GPU = 60
 # How much a job loads before stacking it; a token takes 12 bytes of the host's memory.
@@ -227,6 +234,7 @@ def pack(missing: Mapping[str, list[Task]], site: Site) -> dict[str, Job]:
     packer, measures = _Packer(site), missing["evaluate"] + missing["measure"]
     packer.add_in_order("automaton", missing["automaton"])
     packer.add_in_order("dataset", missing["dataset"])
+    packer.add_in_order("truth", missing["truth"])
     if networks := [task for task in missing["train"] if task.trains_network]:
         packer.add_networks(networks, measures)
     packer.add_balanced("train_cpu", [task for task in missing["train"] if not task.trains_network])

@@ -17,6 +17,11 @@ class Event(NamedTuple):
     log: str = ""
     group: str = ""  # of tasks that cost alike
 
+    @property
+    def is_of_a_task(self) -> bool:
+        """The key cannot tell: a job that makes one file has that file's key as its name."""
+        return self.outcome in ("started", "waiting", "done", "failed")
+
 
 def append(path: Path, event: Event) -> None:
     with path.open("a") as file:

@@ -34,7 +34,9 @@ def failure_lines(plan: Plan, events: Mapping[str, Event], existing: set[str]) -
 def job_lines(run: Run) -> list[str]:
     """Why jobs failed that did not then succeed, in SLURM's words and their own."""
     by_cause = defaultdict(list)
-    for event in sorted(run.events()):
+    # A job that makes one file has no receipt, and its task says how it ended.
+    ended = {key for key, e in latest_events([run]).items() if e.outcome in ("done", "failed")}
+    for event in sorted(event for event in run.events() if event.key not in ended):
         if event.outcome in ("lost", "fault") and not run.receipt(event.key).exists():
             by_cause[event.message].append(event)
     lines = []

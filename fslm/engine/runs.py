@@ -131,7 +131,8 @@ def unended_runs(results: Path) -> list[Run]:
 
 
 def latest_events(runs: Iterable[Run]) -> dict[str, Event]:
-    return {event.key: event for event in sorted(e for run in runs for e in run.events())}
+    events = sorted(event for run in runs for event in run.events() if event.is_of_a_task)
+    return {event.key: event for event in events}
 
 
 def failures(results: Path) -> dict[str, str]:

@@ -84,7 +84,7 @@ def _work_through(run: Run, job: str, waiting: list[Task]) -> bool:
         began = time.time()
         status = _in_a_child(worker := Worker(run, job, waiting))
         events = [event for event in run.events(job) if event.time >= began]
-        outcomes = {event.key: event.outcome for event in events}
+        outcomes = {event.key: event.outcome for event in events if event.is_of_a_task}
         culprits = [task for task in waiting if outcomes.get(task.key) == "started"]
         if not culprits and status in (_FINISHED, _SHORT_OF_MEMORY):
             return short_of_memory or status == _SHORT_OF_MEMORY

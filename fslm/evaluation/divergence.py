@@ -9,17 +9,19 @@ from fslm.core.errors import UncomputableError
 from fslm.core.language_model import LanguageModel
 from fslm.evaluation.exact import exact_kl
 from fslm.evaluation.sampled import stepwise_kl
-from fslm.evaluation.support import forbidden
+from fslm.evaluation.support import derives_outside, forbidden
 from fslm.languages.automata.probabilistic import Automaton, every_string
 from fslm.languages.automata.quantities import Estimate, check_estimable
+from fslm.languages.grammars.grammar import Grammar
+from fslm.languages.known import Known
 from fslm.learners.base import LearnedModel
 
 _USUAL_LENGTH = 128
 
 
 def own_length(*models: LanguageModel) -> int | None:
-    """Where the learned models' training strings were cut; None between automata."""
-    learned = [model for model in models if not isinstance(model, Automaton)]
+    """Where the learned models' training strings were cut; None between automata and grammars."""
+    learned = [model for model in models if not isinstance(model, Known)]
     lengths = (getattr(model, "facts", {}).get("max_length", _USUAL_LENGTH) for model in learned)
     return min(lengths, default=None)
 
@@ -48,6 +50,10 @@ def kl(
             forbidden(ours, _support(q) or every_string(q.alphabet), max_length) is not None
         ):
             return Estimate(np.inf, 0.0, True)
+        if isinstance(p, Grammar) and max_length is None:
+            if derives_outside(p, _support(q) or every_string(q.alphabet)):
+                return Estimate(np.inf, 0.0, True)
+            p.typical_lengths()
         if isinstance(p, Automaton) and max_length is None:
             check_estimable(p, strings)
     except UncomputableError as error:

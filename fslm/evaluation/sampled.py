@@ -24,28 +24,32 @@ def divergences(log_p: np.ndarray, log_q: np.ndarray) -> np.ndarray:
     return np.maximum(terms.sum(axis=1), 0)  # rounding can leave -1e-17
 
 
-def matching_columns(p: LanguageModel, q: LanguageModel) -> np.ndarray:
+def matching_columns(p: LanguageModel | Strings, q: LanguageModel) -> np.ndarray:
     """For each of p's outcomes, the column of q with its name, or -1."""
     return np.append(places_of(p.alphabet, q.alphabet), len(q.alphabet))
 
 
-def stepwise_kl(p: LanguageModel, q: LanguageModel, strings: Strings) -> StepwiseKL:
+def stepwise_kl(p: LanguageModel | np.ndarray, q: LanguageModel, strings: Strings) -> StepwiseKL:
     """On strings drawn from p, sum the exact KL of the next-symbol distributions at each prefix.
 
-    This is unbiased and never negative (Amini, Vieira and Cotterell, 2025).
+    This is unbiased and never negative (Amini, Vieira and Cotterell, 2025). In place of p,
+    its `next_log_probs` of these strings will do.
     """
-    columns, longest = matching_columns(p, q), int(strings.token_counts.max())
+    columns, longest = matching_columns(strings, q), int(strings.token_counts.max())
     totals, by_position = np.zeros(len(strings)), np.zeros(longest)
     tokens = np.bincount(strings.positions, minlength=longest)
     if (columns[strings.symbols] < 0).any():
         return StepwiseKL(Estimate(np.inf, np.nan, False), by_position + np.nan, tokens)
-    for indices in strings.groups(tokens_per_group(max(p.alphabet, q.alphabet, key=len))):
+    for indices in strings.groups(tokens_per_group(max(strings.alphabet, q.alphabet, key=len))):
         group = strings.take(indices)
         log_q = q.next_log_probs(group.over(q.alphabet))
         if np.isnan(log_q).any():
             raise FslmError("the model gives NaN for a log-probability")
         log_q = np.where(columns >= 0, log_q[:, columns], -np.inf)
-        per_token = divergences(p.next_log_probs(group), log_q)
+        log_p = (
+            p[strings.tokens_of(indices)] if isinstance(p, np.ndarray) else p.next_log_probs(group)
+        )
+        per_token = divergences(log_p, log_q)
         totals[indices] = group.sum_per_string(per_token)
         by_position += np.bincount(group.positions, per_token, longest)
     return StepwiseKL(Estimate.mean_of(totals), by_position, tokens)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fslm.core.errors import FslmError
 from fslm.core.language_model import LanguageModel
 from fslm.core.strings import Strings
 from fslm.evaluation.sampled import stepwise_kl
@@ -11,7 +12,11 @@ from fslm.languages.automata.quantities import Estimate
 
 
 def score_model(
-    truth: LanguageModel, model: LanguageModel, fresh: Strings, test: Strings
+    truth: LanguageModel | np.ndarray,
+    model: LanguageModel,
+    fresh: Strings,
+    test: Strings,
+    true_on_test: np.ndarray,
 ) -> dict[str, Any]:
     """What cannot be computed, as on an empty test set, is None."""
     stepwise = stepwise_kl(truth, model, fresh)
@@ -22,19 +27,35 @@ def score_model(
         "kl": stepwise.estimate.value,
         "kl_se": stepwise.estimate.se,
         "kl_per_token": float(stepwise.by_position.sum() / tokens.sum()),
-        **_test_scores(truth, model, test),
+        **_test_scores(true_on_test, model, test),
         "kl_by_position": (np.bincount(bins, stepwise.by_position) / tokens).tolist(),
         "tokens_by_position": tokens.astype(np.int64).tolist(),
     }
 
 
-def _test_scores(truth: LanguageModel, model: LanguageModel, test: Strings) -> dict[str, Any]:
+def _test_scores(log_p: np.ndarray, model: LanguageModel, test: Strings) -> dict[str, Any]:
     names = ("kl_test", "kl_test_se", "test_entropy", "test_cross_entropy", "mean_length")
     if not len(test):
         return dict.fromkeys(names)
-    log_p, log_q = truth.log_probs(test), model.log_probs(test)
+    log_q = model.log_probs(test)
     # The paper's estimate. Chance can make it negative.
     ratio = Estimate.mean_of(log_p - log_q)
     values = (ratio.value, ratio.se, -log_p.mean(), -log_q.mean(), test.lengths.mean())
     scores = dict(zip(names, map(float, values), strict=True))
     return {**scores, "kl_test_se": ratio.se if len(test) > 1 else None}
+
+
+def score_on_corpus(model: LanguageModel, test: Strings) -> dict[str, Any]:
+    """The cross-entropy is for a string, and the perplexity for a token."""
+    if not len(test):
+        raise FslmError("the disjoint split left no string to test on")
+    costs = -model.log_probs(test)
+    per_token = costs.sum() / len(test.targets)
+    # The error of a ratio, to the first order.
+    se = Estimate.mean_of(costs - per_token * test.token_counts).se / test.token_counts.mean()
+    return {
+        "test_cross_entropy": float(costs.mean()),
+        "perplexity": float(np.exp(per_token)),
+        "perplexity_se": float(np.exp(per_token) * se) if len(test) > 1 else None,
+        "mean_length": float(test.lengths.mean()),
+    }

@@ -1,17 +1,21 @@
-"""Whether one automaton forbids a string of another. A sample can miss such a string."""
+"""Whether an automaton forbids a string of another language. A sample can miss such a string."""
 
+import operator
 from collections import defaultdict, deque
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fslm.core.errors import UncomputableError
+from fslm.core import limits
+from fslm.core.errors import FslmError, UncomputableError
+from fslm.languages.automata.graph import Graph
 from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.grammars.grammar import Grammar
 
-_MOST_PAIRS, _MOST_STEPS = 250_000, 2_000_000
+_MOST_PAIRS, _MOST_STEPS, _MOST_ENTRIES = 250_000, 2_000_000, 1_000_000_000
 _Node = tuple[int, frozenset[int]]  # a state of p, and all those of q after the same prefix
 
 
@@ -49,6 +53,30 @@ def forbidden(p: Automaton, q: Automaton, max_length: int | None = None) -> list
                     "the automata are too large to tell whether one forbids a string of the other"
                 )
     return None
+
+
+def derives_outside(p: Grammar, q: Automaton) -> bool:
+    """Whether q forbids a string of p: for each nonterminal, where its strings lead in q's DFA."""
+    alphabet = tuple(dict.fromkeys(map(str, p.alphabet + q.alphabet)))
+    try:
+        dfa = Graph.of(q._over(alphabet)).trimmed().determinised().automaton(normalize=True)
+        size = dfa.states + 1
+        limits.check("the work", len(p.rules) * size**2, _MOST_ENTRIES)
+    except FslmError:
+        raise UncomputableError(
+            "the automaton is too large to tell whether it forbids a string of the grammar"
+        ) from None
+    # A terminal's stands at its negative index.
+    leads = [sparse.csr_array((size, size), dtype=bool) for _ in p.nonterminals]
+    for targets in dfa.successors.T[: len(p.alphabet)][::-1]:
+        leads.append(sparse.csr_array((np.ones(size, bool), (range(size), targets)), (size, size)))
+    count = -1
+    while count != (count := sum(matrix.nnz for matrix in leads)):
+        for left, right, _ in p.rules:
+            same = sparse.eye_array(size, dtype=bool, format="csr")
+            leads[left] = leads[left] + reduce(operator.matmul, (leads[n] for n in right), same)
+    ends = leads[0][[dfa.initial.argmax()]].indices
+    return not np.append(dfa.final, 0)[ends].all()
 
 
 def _moves_by_state(automaton: Automaton) -> list[dict[int, list[int]]]:

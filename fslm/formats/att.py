@@ -1,40 +1,41 @@
-"""AT&T text, as OpenFst reads and prints it: acceptors with -log weights.
+"""AT&T text, as OpenFst, Kaldi, HFST, foma, pyfoma and k2 write it: acceptors with -log weights.
 
-An arc is `source target label [weight]`, a final state is `state [weight]`, an omitted
-weight is probability one, and the start is the first line's source.
+An arc is `source target label [label] [weight]`, a final state is `state [weight]`, and an
+omitted weight is probability one.
 """
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
-import numpy as np
-
-from fslm.core.errors import FslmError
-from fslm.formats.builder import EPSILONS, Builder, refuse_epsilon
-from fslm.languages.automata.probabilistic import Automaton
+from fslm.core.errors import FslmError, brief, warn
+from fslm.formats.att_labels import Labels
+from fslm.formats.builder import Builder, is_epsilon
+from fslm.languages.automata.graph import Graph
 
 # OpenFst keeps weights as 32-bit floats, and may print six digits of them.
 _TOLERANCE = 2e-5
+_BACK_OFF = re.compile(r"#[0-9]+")
 
 
-def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
-    numbered = enumerate(map(str.split, text.split("\n")), start=1)
-    return ((number, fields) for number, fields in numbered if fields)
+class Dialect(NamedTuple):
+    """What is None is judged from the file."""
+
+    starts_at_zero: bool | None = None  # or else at the first line's source
+    zero_is_symbol: bool | None = None
+    labels: int | None = None  # on an arc's line
+    sign: int = -1  # of a weight's logarithm
 
 
-def parse_symbol_table(text: str) -> dict[str, int]:
-    table: dict[str, int] = {}
-    numbers = set()
-    for line, fields in _lines(text):
-        if len(fields) != 2 or not fields[1].isdecimal():
-            raise FslmError(f"line {line}: expected a symbol and its number")
-        if fields[0] in table or int(fields[1]) in numbers:
-            raise FslmError(f"line {line}: this symbol or its number is given twice")
-        table[fields[0]] = int(fields[1])
-        numbers.add(int(fields[1]))
-    if not table:
-        raise FslmError("the file is empty")
-    return table
+DIALECTS = {
+    "att": Dialect(),
+    "acceptor": Dialect(False, labels=1),
+    **dict.fromkeys(("openfst", "kaldi"), Dialect(False, False)),
+    **dict.fromkeys(("hfst", "foma", "pyfoma"), Dialect(True, True, 2)),
+    "k2": Dialect(True, False, sign=1),
+}
 
 
 def _is_number(text: str) -> bool:
@@ -45,112 +46,180 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _has_two_labels(text: str) -> bool:
-    """fstprint repeats each label unless given --acceptor; four fields can be either form."""
-    repeated = numeric = True
-    widths = set()
-    for _, fields in _lines(text):
-        widths.add(len(fields))
-        if len(fields) == 4:
-            repeated &= fields[2] == fields[3]
-            numeric &= _is_number(fields[3])
-    return 3 not in widths and (5 in widths or repeated or not numeric)
+def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Between tabs, a label may be empty, be a space, or hold one."""
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    padded = all(line.count("\t") > 1 for _, line in lines)  # as a spreadsheet saves it
+    padded |= all(line.endswith("\t") for _, line in lines)
+    arcs = (line.split("\t") for _, line in lines if len(line.split()) > 2)
+    aligned = all(not cells[2] for cells in arcs if cells[2:])
+    for number, line in lines:
+        cells = (line.rstrip("\t") if padded else line).split("\t")
+        cells = [cell.strip() or cell[:1] for cell in cells]
+        while cells[4:] and not cells[-1].strip():
+            cells.pop()
+        if len(cells) < 3 or not all(len(cell.split()) == 1 for cell in cells[:2]):
+            yield number, line.split()
+        elif cells[2].strip():
+            yield number, cells if cells[2:3] == cells[3:4] else line.split()
+        elif aligned and not cells[2] and len(line.split()) > 2:
+            yield number, line.split()
+        else:
+            yield number, cells
 
 
-def _probability(fields: list[str]) -> float:
+class _Text:
+    """One machine, and what its lines show of their layout."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.skipped = text, set[int]()
+        self._find_titles()
+        self.widths, self.labels = set[int](), set[str]()
+        # Of the lines with four fields.
+        self.repeated = self.numeric = self.whole = True
+        self.final_weights = False
+        for _, fields in self:
+            self.widths.add(len(fields))
+            self.labels.update(fields[2:3])
+            self.final_weights |= len(fields) == 2
+            if len(fields) == 4:
+                self.repeated &= fields[2] == fields[3]
+                self.numeric &= _is_number(fields[3])
+                self.whole &= fields[2].isdecimal() and fields[3].isdecimal()
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        return (line for line in _lines(self.text) if line[0] not in self.skipped)
+
+    def _find_titles(self) -> None:
+        """Among numbered states, a line that names none is a title, or a key in Kaldi's archive."""
+        numbered, others = list[int](), []
+        for line, fields in self:
+            if fields[0] == "--":
+                raise _several(line)
+            if fields[0].isdecimal() and (len(fields) < 3 or fields[1].isdecimal()):
+                numbered += [line] * (not numbered and len(fields) > 2)
+            elif len(fields) > 2 and (fields[0].isdecimal() or fields[1].isdecimal()):
+                return
+            else:
+                others.append((line, fields))
+        states = [name for _, fields in others for name in {*fields[: 1 + (len(fields) > 2)]}]
+        if numbered and len({*states}) == len(states):
+            for line in (line for line, _ in others if line > numbered[0]):
+                raise _several(line)
+            self.skipped = {line for line, _ in others}
+
+    @property
+    def label_columns(self) -> int:
+        """fstprint repeats each label unless given --acceptor; four fields can be either form."""
+        two = 5 in self.widths or self.repeated or not self.numeric
+        return 2 if two and 3 not in self.widths else 1
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return 4 in self.widths and self.whole and not self.widths & {3, 5}
+
+    @property
+    def is_like_k2(self) -> bool:
+        """It has one final state, which -1 and nothing else leads to."""
+        if "-1" not in self.labels:
+            return False
+        finals = [fields[0] for _, fields in self if len(fields) < 3]
+        return all((finals == f[1:2]) == (f[2] == "-1") for _, f in self if len(f) > 2)
+
+
+def _several(line: int) -> FslmError:
+    return FslmError(
+        f"line {line}: a second machine begins here; a file holds one, so put each in its own"
+    )
+
+
+def _probability(fields: list[str], sign: int) -> float:
     if not fields:
         return 1.0
-    if not _is_number(fields[0]) or not float(fields[0]) > -700:
-        raise FslmError(f"{fields[0]!r} is not a -log weight")
-    value = math.exp(-float(fields[0]))
-    if value < 1e-307 and float(fields[0]) < math.inf:
+    if not _is_number(fields[0]) or not sign * float(fields[0]) < 700:
+        raise FslmError(f"{brief(fields[0])} is not a -log weight")
+    value = math.exp(sign * float(fields[0]))
+    if value < 1e-307 and math.isfinite(float(fields[0])):
         raise FslmError(f"the weight {fields[0]} is too small for a 64-bit probability")
     return value
 
 
-class _Labels(dict[str, str]):
-    """From a label in the file to the symbol's name."""
-
-    def __init__(self, table: dict[str, int] | None) -> None:
-        self.table = table
-        # A file printed without its table has numbers. They are safe unless names are numbers.
-        safe = table and not any(map(str.isdecimal, table))
-        self.by_number = {str(n): name for name, n in table.items()} if table and safe else {}
-
-    def __missing__(self, label: str) -> str:
-        name = self.by_number.get(label, label)
-        if self.table is None:
-            refuse_epsilon(name, " (with no symbol table, label 0 is)" if name == "0" else "")
-        elif name not in self.table:
-            refuse_epsilon(name)
-            raise FslmError(f"the symbol {label!r} is outside the symbol table")
-        else:
-            refuse_epsilon(name, " (its number is 0)" if self.table[name] == 0 else "")
-        self[label] = name
-        return name
+def _one_label(fields: list[str], labels: Labels) -> None:
+    """Kaldi writes a back-off as #0 with no output."""
+    read, written = fields[2:4]
+    names = (labels.by_number.get(label, label) for label in (read, written))
+    if _BACK_OFF.fullmatch(next(names)) and is_epsilon(next(names)):
+        labels[read] = ""
+    elif labels[read] or not (is_epsilon(written) or not labels[written]):
+        raise FslmError(
+            f"it is a transducer, with input {read!r} and output {written!r}; fslm reads "
+            "acceptors, with a number as the weight. fstproject keeps one side"
+        )
 
 
-def parse(text: str, table: dict[str, int] | None, normalize: bool) -> Automaton:
-    builder, labels, width = Builder(), _Labels(table), 4 if _has_two_labels(text) else 3
-    for line, fields in _lines(text):
-        if width == 4 and len(fields) >= 4 and fields[2] != fields[3]:
-            raise FslmError(
-                f"line {line}: it is a transducer, with input {fields[2]!r} and output "
-                f"{fields[3]!r}; fslm reads acceptors, with a number as the weight"
+def _filled(text: _Text, labels: Labels, columns: int, sign: int) -> Builder:
+    builder, width = Builder(), 2 + columns
+    for checking in (True, False):
+        for line, fields in text:
+            try:
+                if checking:
+                    if columns == 2 and len(fields) >= 4 and fields[2] != fields[3]:
+                        _one_label(fields, labels)
+                    continue
+                builder.initial = builder.initial or {fields[0]: 1.0}
+                if len(fields) <= 2:
+                    if fields[0] in builder.final:
+                        raise FslmError(f"state {fields[0]} is given a final weight twice")
+                    builder.final[fields[0]] = _probability(fields[1:], sign)
+                elif len(fields) <= width + 1:
+                    weight = _probability(fields[width:], sign)
+                    builder.arc(fields[0], labels[fields[2]], fields[1], weight)
+                else:
+                    raise FslmError(
+                        f"expected source, target, label and weight; got {len(fields)} fields"
+                    )
+            except FslmError as error:
+                raise FslmError(f"line {line}: {error}") from None
+    return builder
+
+
+def parse(
+    content: str, table: Mapping[str, int] | None, dialect: Dialect, epsilon: Collection[str] = ()
+) -> Graph:
+    text = _Text(content)
+    epsilon = {*epsilon, *["-1"] * (dialect.sign > 0)}
+    labels = Labels(text.labels, table, epsilon, dialect.zero_is_symbol)
+    columns = dialect.labels or text.label_columns
+    if not dialect.labels and columns == 2 and text.is_ambiguous:
+        # If weights that equal their labels sum to one, they are weights.
+        with suppress(FslmError):
+            columns -= _filled(text, labels, 1, -1).build(tolerance=_TOLERANCE).is_stochastic
+    builder = _filled(text, labels, columns, dialect.sign)
+    [start] = builder.initial
+    if dialect.starts_at_zero:
+        builder.initial = {"0": 1.0}
+    graph = builder.build(labels.alphabet(), tolerance=_TOLERANCE)
+    if dialect == Dialect() and not graph.is_stochastic and text.is_like_k2:
+        raise FslmError(
+            "it looks like k2's text, whose weights are log-probabilities and whose label -1 "
+            "ends a string; give --format k2, or --format openfst if it is not"
+        )
+    if not dialect.labels and text.is_ambiguous and not graph.is_stochastic:
+        if columns == 1:
+            warn(
+                "its fourth column is read as weights. If it holds output labels, this is a "
+                "transducer: keep one side with fstproject. --format acceptor says that it is not"
             )
-    for line, fields in _lines(text):
-        try:
-            if not builder.initial:
-                builder.initial[fields[0]] = 1.0
-            if len(fields) <= 2:
-                if fields[0] in builder.final:
-                    raise FslmError(f"state {fields[0]} is given a final weight twice")
-                builder.final[fields[0]] = _probability(fields[1:])
-            elif len(fields) <= width + 1:
-                builder.arc(fields[0], labels[fields[2]], fields[1], _probability(fields[width:]))
-            else:
-                raise FslmError(
-                    f"expected source, target, label and weight; got {len(fields)} fields"
-                )
-        except FslmError as error:
-            raise FslmError(f"line {line}: {error}") from None
-    alphabet = None
-    if table is not None:
-        numbered = sorted((number, name) for name, number in table.items())
-        alphabet = [name for number, name in numbered if number and name.lower() not in EPSILONS]
-    return builder.build(normalize, alphabet, tolerance=_TOLERANCE)
-
-
-def _with_one_start(automaton: Automaton) -> Automaton:
-    """The format has one start state, so a new one takes the first step of them all."""
-    if np.count_nonzero(automaton.initial) == 1:
-        return automaton
-    arcs, start = automaton.arcs, automaton.states
-    source, weight = np.full(len(arcs.source), start), arcs.weight * automaton.initial[arcs.source]
-    first = arcs._replace(source=source, weight=weight)
-    return Automaton(
-        automaton.alphabet,
-        np.eye(1, start + 1, start)[0],
-        np.append(automaton.final, automaton.initial @ automaton.final),
-        [np.concatenate(pair) for pair in zip(arcs, first, strict=True)],
-    )
-
-
-def render(automaton: Automaton) -> tuple[str, str]:
-    """The acceptor, and its symbol table. States become numbers."""
-    for name in automaton.alphabet:
-        refuse_epsilon(name)
-        if name.split() != [name]:
-            raise FslmError(f"AT&T text cannot hold the symbol {name!r}, which has white space")
-    automaton = _with_one_start(automaton)
-    start, names = int(automaton.initial.argmax()), automaton.alphabet
-
-    def weight(value: float) -> str:
-        return f"{0 - math.log(value):.17e}"  # never spelt like a label
-
-    arcs = zip(*(column.tolist() for column in automaton.arcs), strict=True)
-    lines = [(q, f"{q}\t{r}\t{names[a]}\t{weight(w)}\n") for q, a, r, w in arcs]
-    lines += [(q, f"{q}\t{weight(w)}\n") for q, w in enumerate(automaton.final.tolist()) if w]
-    lines.sort(key=lambda line: (line[0] != start, line[0]))
-    table = "".join(f"{name}\t{number}\n" for number, name in enumerate(["<eps>", *names]))
-    return "".join(text for _, text in lines), table
+        elif text.final_weights:
+            warn("its fourth column is read as the label again; for weights, --format acceptor")
+    if dialect.starts_at_zero is None and start != "0" and "0" in builder.states:
+        lost = not graph.reachable[graph.state_names.index("0")]
+        if lost or columns == 2:
+            warn(
+                f"the start is state {start}, on the first line, as OpenFst has it"
+                f"{', and state 0 cannot be reached' * lost}. HFST, foma and pyfoma start at 0: "
+                "give --format hfst, or --format openfst"
+            )
+    for name in [name for name in labels.values() if _BACK_OFF.fullmatch(name)][:1]:
+        warn(f"{name} is read as a symbol; if it marks a back-off, give --epsilon '{name}'")
+    return graph

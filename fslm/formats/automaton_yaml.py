@@ -1,74 +1,29 @@
-"""Automata written by hand. Every scalar is read as text, so `no`, `on` and `01` stay names."""
+"""Automata written by hand."""
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 
-from fslm.core.errors import FslmError, suggestion
+from fslm.core.errors import FslmError
 from fslm.formats import seal
-from fslm.formats.builder import Builder, probability, refuse_epsilon
-from fslm.formats.config_yaml import yaml_fault
+from fslm.formats.builder import Builder, check_writable, probability
+from fslm.formats.yaml_events import Sections
+from fslm.languages.automata.graph import Graph
 from fslm.languages.automata.probabilistic import Automaton
 
-_KEYS = ("initial", "arcs", "final", "alphabet", "states", "format_version")
-_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-
-class _Reader:
-    """Works from the parser's events: a tree of nodes for a million arcs takes gigabytes."""
+class _Reader(Sections):
+    known: ClassVar[tuple[str, ...]] = ("initial", "arcs", "final", "alphabet", "states")
 
     def __init__(self, text: str) -> None:
-        self.events: Iterator[Any] = yaml.parse(text, _LOADER)
-        self.line = 1
+        super().__init__(text)
         self.builder = Builder()
         self.lists: dict[str, list[str]] = {}
-        self.anchors: dict[str, str] = {}
 
-    def next(self) -> Any:
-        event = next(self.events)
-        self.line = event.start_mark.line + 1
-        return event
-
-    def text(self, event: Any, what: str) -> str:
-        if isinstance(event, yaml.AliasEvent) and event.anchor in self.anchors:
-            return self.anchors[event.anchor]
-        if not isinstance(event, yaml.ScalarEvent):
-            raise FslmError(f"expected {what}")
-        if event.anchor:
-            self.anchors[event.anchor] = event.value
-        return event.value
-
-    def items(self, event: Any, opening: type, what: str) -> Iterator[Any]:
-        """The first event of each item of a list or a mapping; nothing if it was left blank."""
-        if isinstance(event, yaml.ScalarEvent) and event.value == "":
-            return
-        if not isinstance(event, opening):
-            raise FslmError(f"expected {what}")
-        while not isinstance(event := self.next(), yaml.CollectionEndEvent):
-            yield event
-
-    def keys(self, event: Any, what: str) -> Iterator[str]:
-        seen = set()
-        for item in self.items(event, yaml.MappingStartEvent, what):
-            key = self.text(item, what)
-            if key in seen:
-                raise FslmError(f"{key!r} is given twice")
-            seen.add(key)
-            yield key
-
-    def texts(self, event: Any, what: str) -> list[str]:
-        return [self.text(item, what) for item in self.items(event, yaml.SequenceStartEvent, what)]
-
-    def section(self, key: str) -> None:
-        if key not in _KEYS:
-            raise FslmError(f"unknown key {key!r}; {suggestion(key, _KEYS)}")
-        event = self.next()
-        if key == "format_version":
-            seal.check_version(self.text(event, "a number"))
-        elif key == "arcs":
+    def section(self, key: str, event: Any) -> None:
+        if key == "arcs":
             for item in self.items(event, yaml.SequenceStartEvent, "a list of arcs"):
                 self.arc(self.texts(item, "an arc: [from, symbol, to, probability]"))
         elif key in ("initial", "final"):
@@ -77,37 +32,19 @@ class _Reader:
                 weights[state] = probability(self.text(self.next(), "a probability"))
         else:
             self.lists[key] = self.texts(event, "a list of names")
-            for symbol in self.lists[key] if key == "alphabet" else ():
-                refuse_epsilon(symbol)
 
     def arc(self, fields: list[str]) -> None:
         if len(fields) != 4:
             raise FslmError(
                 f"an arc is [from, symbol, to, probability], but this has {len(fields)} fields"
             )
-        refuse_epsilon(fields[1])
         self.builder.arc(fields[0], fields[1], fields[2], probability(fields[3]))
 
-    def read(self) -> None:
-        self.next()
-        if isinstance(self.next(), yaml.StreamEndEvent):
-            raise FslmError("the file holds nothing but comments")
-        for key in self.keys(self.next(), "the keys initial, arcs and final"):
-            self.section(key)
-        self.next()
-        if not isinstance(self.next(), yaml.StreamEndEvent):
-            raise FslmError("a second document begins here; a file holds one automaton")
 
-
-def parse(text: str, normalize: bool) -> Automaton:
+def parse(text: str) -> Graph:
     reader = _Reader(text)
-    try:
-        reader.read()
-    except yaml.YAMLError as error:
-        raise yaml_fault(error) from None
-    except FslmError as error:
-        raise type(error)(f"line {reader.line}: {error}") from None
-    return reader.builder.build(normalize, reader.lists.get("alphabet"), reader.lists.get("states"))
+    reader.read()
+    return reader.builder.build(reader.lists.get("alphabet"), reader.lists.get("states"))
 
 
 def _quoted(name: str) -> str:
@@ -123,8 +60,7 @@ def _number(weight: float) -> str:
 
 
 def render(automaton: Automaton) -> str:
-    for symbol in automaton.alphabet:
-        refuse_epsilon(symbol)
+    check_writable(automaton.alphabet)
     states = [_quoted(name) for name in automaton.state_names]
     symbols = [_quoted(name) for name in automaton.alphabet]
 

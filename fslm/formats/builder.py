@@ -10,17 +10,19 @@ import numpy as np
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
-from fslm.languages.automata.probabilistic import Automaton
+from fslm.core.strings import natural
+from fslm.languages.automata.graph import Graph
 
 EPSILONS = frozenset({"", "<eps>", "<epsilon>", "@0@", "@_epsilon_symbol_@", "ε", "ϵ"})
 
 
-def refuse_epsilon(symbol: str, reason: str = "") -> None:
-    if reason or symbol.lower() in EPSILONS:
-        raise FslmError(
-            f"{symbol!r} is an epsilon arc{reason}, which fslm does not read; "
-            "remove such arcs first, as fstrmepsilon does"
-        )
+def is_epsilon(symbol: str) -> bool:
+    return symbol.lower() in EPSILONS
+
+
+def check_writable(alphabet: Iterable[str]) -> None:
+    for symbol in filter(is_epsilon, alphabet):
+        raise FslmError(f"the symbol {symbol!r} would be read back as epsilon; write .h5")
 
 
 def probability(text: object) -> float:
@@ -35,11 +37,6 @@ def probability(text: object) -> float:
     if value == 0 and re.match(r"[^eE/]*[1-9]", str(text)):
         raise FslmError(f"{text} is too small for a 64-bit probability")
     return value
-
-
-def _natural(name: str) -> tuple[int, int, str]:
-    """Numbers by size, then other names."""
-    return (0, len(name), name) if name.isdecimal() else (1, 0, name)
 
 
 class Builder:
@@ -61,27 +58,26 @@ class Builder:
 
     def build(
         self,
-        normalize: bool,
         alphabet: Sequence[str] | None = None,
         states: Sequence[str] | None = None,
         tolerance: float = 1e-6,
-    ) -> Automaton:
+    ) -> Graph:
         if alphabet is None:
-            alphabet = sorted(self.symbols, key=_natural)
+            alphabet = sorted(self.symbols, key=natural)
+        alphabet = [*alphabet, *sorted({*filter(is_epsilon, self.symbols)}.difference(alphabet))]
         if states is None:
-            states = sorted({*self.states, *self.initial, *self.final}, key=_natural)
+            states = sorted({*self.states, *self.initial, *self.final}, key=natural)
         state = _renumbering([*self.states, *self.initial, *self.final], states, "state", "states")
         symbol = _renumbering(self.symbols, alphabet, "symbol", "the alphabet")
         source, label, target = np.array(self._ends).reshape(-1, 3).T
-        return Automaton(
+        return Graph.checked(
             alphabet,
             np.array([self.initial.get(name, 0.0) for name in states]),
             np.array([self.final.get(name, 0.0) for name in states]),
             (state[source], symbol[label], state[target], np.array(self._weights)),
-            state_names=states,
-            normalize=normalize,
+            states,
             tolerance=tolerance,
-        )
+        ).silenced(filter(is_epsilon, alphabet))
 
 
 def _renumbering(seen: Iterable[str], wanted: Sequence[str], what: str, where: str) -> np.ndarray:

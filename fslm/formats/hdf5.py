@@ -13,9 +13,12 @@ from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.strings import Strings
 from fslm.formats import seal
-from fslm.languages.automata.language import AutomatonLanguage
+from fslm.languages.automata.graph import Graph
 from fslm.languages.automata.probabilistic import Arcs, Automaton
 from fslm.languages.datasets import Dataset
+from fslm.languages.grammars.grammar import Grammar
+from fslm.languages.grammars.language import GrammarLanguage
+from fslm.languages.known import as_language
 
 Record = Mapping[str, Any]
 _STRING_FIELDS = ("symbols", "offsets", "cut")
@@ -49,7 +52,7 @@ def _opened(content: bytes) -> Iterator[h5py.File]:
             yield file
     except FslmError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise FslmError(f"it is damaged, or not an HDF5 file of fslm's layout ({error})") from None
 
 
@@ -90,26 +93,29 @@ def decode_arrays(content: bytes) -> dict[str, Any]:
     return arrays
 
 
-def encode_automaton(automaton: Automaton) -> bytes:
-    return encode_arrays(AutomatonLanguage(automaton).arrays())
+def encode_language(model: Automaton | Grammar) -> bytes:
+    return encode_arrays(as_language(model).arrays())
 
 
-def decode_automaton(content: bytes, normalize: bool = False) -> Automaton:
+def decode_language(content: bytes) -> Graph | Grammar:
     with _opened(content) as file:
         if "train" in file:
             raise FslmError("it is a dataset, not an automaton")
+        if "rules" in file:
+            return GrammarLanguage.restored(decode_arrays(content)).model
+        if "initial" not in file and "provenance" in file.attrs:
+            raise FslmError("it is a study's file, but holds no automaton or grammar")
 
         def array(name: str) -> np.ndarray:
             return _entry(file, name, limits.ARCS)[()]
 
-        return Automaton(
+        return Graph.checked(
             _names(file, "alphabet"),
             array("initial"),
             array("final"),
             [array(f"arcs/{name}") for name in Arcs._fields],
-            state_names=_names(file, "state_names") if "state_names" in file else None,
+            _names(file, "state_names") if "state_names" in file else None,
             logits=array("logits") if "logits" in file else None,
-            normalize=normalize,
         )
 
 

@@ -21,13 +21,15 @@ _ESCAPES = {
 }
 # The accents that LaTeX's default font can put on a letter.
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c]|[CcSs]\u0327")
+# The \mbox is for XeTeX, which crashes on a word of a thousand characters.
 _OPENING = r"""% Made by fslm. Compile this file, or \input it.
 \expandafter\ifx\csname @nodocument\endcsname\relax\let\fslmend\relax\else
 \documentclass{article}\usepackage[a4paper,landscape,margin=12mm]{geometry}\pagestyle{empty}
 \begin{document}\def\fslmend{\end{document}}
 \fi
 % A character that the font may lack: its code, then itself. Define \fslmchar to show it your way.
-\providecommand\fslmchar[2]{\ifdefined\Umathchar\iffontchar\font"#1 #2\else[U+#1]\fi\else[U+#1]\fi}
+\providecommand\fslmchar[2]{\mbox{%
+\ifdefined\Umathchar\iffontchar\font"#1 #2\else[U+#1]\fi\else[U+#1]\fi}}
 """
 
 

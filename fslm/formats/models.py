@@ -1,17 +1,32 @@
 """Open and save any language model, by its file's name."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fslm.core.arguments import PathName, checked
 from fslm.core.atomic import write_atomically
 from fslm.core.errors import FslmError, located
 from fslm.core.language_model import LanguageModel
+from fslm.core.settings import as_list
 from fslm.core.text import read_bytes
 from fslm.formats import checkpoint
-from fslm.formats.automata import format_of, read_automaton, write_automaton
+from fslm.formats.languages import Reading, format_of, read_language, write_language
 from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.weighting import Normalize
+from fslm.languages.grammars.grammar import Grammar
+from fslm.languages.lengths import MeanLength
 from fslm.learners.base import LearnedModel
 from fslm.learners.plugins.source import Source
+
+
+def read_model(path: Path, reading: Reading, code: PathName | None = None) -> LanguageModel:
+    # One --format may serve an automaton and a checkpoint together, so a checkpoint's name wins.
+    if path.suffix.lower() != ".safetensors" and format_of(path, reading.format) != "safetensors":
+        return read_language(path, reading).model
+    content = read_bytes(path)
+    source = Source.read(code) if code else None
+    with located(path):
+        return checkpoint.decode(content, source)
 
 
 @checked
@@ -20,30 +35,27 @@ def load(
     *,
     format: str | None = None,
     symbols: PathName | None = None,
-    normalize: bool = False,
+    normalize: Normalize = False,
     code: PathName | None = None,
+    epsilon: str | Sequence[str] = (),
+    mean_length: MeanLength | None = None,
 ) -> LanguageModel:
-    """Open an automaton or a checkpoint.
+    """Open an automaton, an HMM, a grammar or a checkpoint.
 
     `symbols` is an AT&T file's symbol table. `code` is the Python file that a plug-in's
     checkpoint was trained with; nothing else is ever run.
     """
-    path = Path(path)
-    # One --format may serve an automaton and a checkpoint together, so a checkpoint's name wins.
-    if path.suffix.lower() != ".safetensors" and format_of(path, format) != "safetensors":
-        return read_automaton(path, format, Path(symbols) if symbols else None, normalize)
-    content = read_bytes(path)
-    source = Source.read(code) if code else None
-    with located(path):
-        return checkpoint.decode(content, source)
+    table = Path(symbols) if symbols else None
+    reading = Reading(format, table, normalize, tuple(as_list(epsilon)), mean_length)
+    return read_model(Path(path), reading, code)
 
 
 @checked
 def save(model: LanguageModel, path: PathName, *, format: str | None = None) -> None:
-    """An automaton as .yaml, .att or .h5; a learned model as .safetensors."""
+    """A language as .yaml, .att, .pcfg or .h5; a learned model as .safetensors."""
     path = Path(path)
-    if isinstance(model, Automaton):
-        write_automaton(model, path, format)
+    if isinstance(model, Automaton | Grammar):
+        write_language(model, path, format)
     elif isinstance(model, LearnedModel) and format_of(path, format) == "safetensors":
         write_atomically(path, checkpoint.encode(model))
     else:

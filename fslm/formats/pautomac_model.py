@@ -8,7 +8,7 @@ import re
 from fslm.core import limits
 from fslm.core.errors import FslmError, located
 from fslm.formats.builder import Builder, probability
-from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.automata.graph import Graph
 
 _INDICES = {"I": 1, "F": 1, "S": 2, "T": 3}
 _HEADING = re.compile(r"([IFST])\s*:.*", re.IGNORECASE)
@@ -35,7 +35,7 @@ def _sections(text: str) -> dict[str, dict[tuple[int, ...], float]]:
     return sections
 
 
-def parse(text: str, normalize: bool) -> Automaton:
+def parse(text: str) -> Graph:
     initial, final, emit, move = _sections(text).values()
     builder = Builder()
     builder.initial = {str(state): weight for (state,), weight in initial.items()}
@@ -46,4 +46,4 @@ def parse(text: str, normalize: bool) -> Automaton:
             builder.arc(str(source), str(symbol), str(target), weight)
     size = max((key[1] for key in (*emit, *move)), default=-1) + 1
     limits.check("the alphabet's size", size, limits.STATES_TIMES_SYMBOLS)
-    return builder.build(normalize, [str(symbol) for symbol in range(size)])
+    return builder.build([str(symbol) for symbol in range(size)])

@@ -15,7 +15,8 @@ from fslm.core.text import read_text
 _SEPARATORS = ";\t,|"
 _HEADER_ROWS = 100
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+# What may mark thousands, and then what marks decimals.
+_MARKS = [(",", "."), (".", ","), *((gap, point) for gap in " '" for point in ".,")]
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MISSING_MARKS = (-999.0, -999.9, -9900.0, -9999.0, -9999.9)
 _LARGEST = 1e100  # squares of sums must not overflow
@@ -104,23 +105,32 @@ def _likeliest_header(rows: list[_Row]) -> list[str]:
     return max(named, key=len, default=[])
 
 
+def _number(text: str, gap: str, point: str) -> float | None:
+    grouped = rf"[+-]?[1-9][0-9]{{0,2}}([{gap}][0-9]{{3}})+([{point}][0-9]*)?"
+    text = text.replace(gap, "") if re.fullmatch(grouped, text) else text
+    other = "," if point == "." else "."
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) and other not in text else None
+
+
 def _numbers(cells: list[tuple[int, str]], column: str) -> np.ndarray:
     def fault(row: int, cause: str) -> FslmError:
         return FslmError(f"row {row}, column {column!r}: {cause}")
 
-    cells = [(row, cell.replace("−", "-")) for row, cell in cells]
     for row, cell in cells:
         if not cell:
             raise fault(row, "the value is missing; fill the gap, or cut the series there")
-        if not _NUMBER.fullmatch(cell):
+    texts = [re.sub(r"\s", " ", cell).replace("−", "-").replace("’", "'") for _, cell in cells]
+    readings = [[_number(text, *marks) for text in texts] for marks in _MARKS]
+    if not any("," in text for text in texts) and None not in readings[0]:
+        readings = readings[:1]  # 1.200 alone is a decimal
+    fitting = [reading for reading in readings if None not in reading]
+    for (row, cell), *meanings in zip(cells, *readings, strict=True):
+        if not any(meaning is not None for meaning in meanings):
             raise fault(row, f"{cell[:40]!r} is not a plain number")
-    commas = [(row, cell) for row, cell in cells if "," in cell]
-    if commas and (
-        any("." in cell for _, cell in cells) or all(_THOUSANDS.fullmatch(c) for _, c in commas)
-    ):
-        row, cell = commas[0]
+    if not fitting or any(reading != fitting[0] for reading in fitting):
+        row, cell = next((pair for pair in cells if "," in pair[1]), cells[0])
         raise fault(row, f"the comma in {cell!r} may mark decimals or thousands; write it without")
-    values = np.array([float(cell.replace(",", ".")) for _, cell in cells])
+    values = np.array(fitting[0])
     for index in np.flatnonzero(abs(values) > _LARGEST)[:1]:
         raise fault(cells[index][0], f"{cells[index][1]} is past the limit of {_LARGEST:g}")
     marked = np.isin(values, _MISSING_MARKS)

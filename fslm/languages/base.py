@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, Self, final
+from typing import Any, ClassVar, Literal, NamedTuple, Self, final
 
 from pydantic import Field
 
@@ -12,14 +12,18 @@ from fslm.core.language_model import LanguageModel
 from fslm.core.settings import Settings
 from fslm.languages.datasets import Data, Dataset, disjoint_split, set_aside
 
+Form = Literal["automaton", "grammar", "program", "corpus"]
+
 
 class Language(ABC):
     """A study's source: it has strings to give, and facts about itself."""
 
+    form: ClassVar[Form] = "automaton"
+
     @property
     @abstractmethod
     def model(self) -> LanguageModel:
-        """Its true distribution."""
+        """Its true distribution. A corpus has none, and says so."""
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
@@ -35,17 +39,24 @@ class Language(ABC):
 
     def dataset(self, data: Data, seed_for: Callable[[str], int]) -> Dataset:
         """`seed_for` gives the seed of each purpose."""
-        draw, test, longest = self.model.sample, data.test_strings, data.max_length
-        if data.split == "disjoint":
-            whole = draw(data.strings, seed_for("sample"), longest)
-            split = disjoint_split(whole, test, seed_for("split"))
-        else:
-            train = draw(data.strings - test, seed_for("train"), longest)
-            split = Dataset(train, draw(test, seed_for("test"), longest))
+        split = self._split(data, seed_for)
         if not data.validation_strings:
             return split
         train, validation = set_aside(split.train, data.validation_strings, seed_for("validation"))
         return Dataset(train, split.test, validation)
+
+    def _split(self, data: Data, seed_for: Callable[[str], int]) -> Dataset:
+        draw, test, longest = self.model.sample, data.test_strings, data.max_length
+        if data.split == "disjoint":
+            whole = draw(data.strings, seed_for("sample"), longest)
+            return disjoint_split(whole, test, seed_for("split"))
+        train = draw(data.strings - test, seed_for("train"), longest)
+        return Dataset(train, draw(test, seed_for("test"), longest))
+
+
+def is_dear(form: Form) -> bool:
+    """Whether true probabilities cost so much that a study stores them."""
+    return form in ("grammar", "program")
 
 
 class Size(NamedTuple):
@@ -54,6 +65,8 @@ class Size(NamedTuple):
     symbols: int
     length: float  # a guess at the mean, to size chunks
     floor_rank: int = 0  # a network with a state this wide has no capacity floor
+    form: Form = "automaton"
+    drawn: bool = False  # at random, so that theory has little to say of it
 
 
 class Member(NamedTuple):
@@ -74,6 +87,15 @@ class Spec(NamedTuple):
     group: str
     size: Size
     source: str | None  # how to find it, if it is read from a file
+
+
+def spelt(settings: Mapping[str, Any]) -> str:
+    def text(value: object) -> str:
+        if isinstance(value, list | tuple):
+            return ",".join(map(text, value))
+        return f"{value:g}" if isinstance(value, float) else "null" if value is None else str(value)
+
+    return "".join(f" {name}={text(value)}" for name, value in settings.items())
 
 
 class Family(Settings):
@@ -98,9 +120,24 @@ class Family(Settings):
     def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
         """`values` are a member's, every other setting, and if `random`, seed and replicate."""
 
-    def mean_length(self, spec: Spec, max_length: int) -> float | None:
-        """In tokens, of the cut strings, if it is quick to have while planning."""
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Any], source: str | None) -> Language:
+        """From the store. Only a task that runs a user's code has a `source`."""
+        return cls.language.restored(arrays)
+
+    def mean_tokens(self, spec: Spec, max_length: int) -> float | None:
+        """Of the cut strings, if it is quick to have while planning."""
         return None
+
+    def check_data(self, data: Data) -> None:
+        """Refuse in planning what it cannot give."""
+
+    def _unusual(self, apart: set[str]) -> dict[str, Any]:
+        """The settings that a name shows."""
+        return self.model_dump(exclude=apart, exclude_defaults=True)
+
+    def _replicate_name(self, name: str, replicate: int) -> str:
+        return f"{name} replicate={replicate}"
 
     def count(self) -> int:
         """How many specs there are, or some number past the limit."""
@@ -112,17 +149,14 @@ class Family(Settings):
         shared = {name: value for name, value in self.recipe().items() if name not in apart}
         members = list(self.members())
         assert all(member.values.keys() >= {*self.axes.values()} for member in members)
-        unusual = "".join(
-            f" {name}={value:g}" if isinstance(value, float) else f" {name}={value}"
-            for name, value in self.model_dump(exclude=apart, exclude_defaults=True).items()
-        )
+        unusual = spelt(self._unusual(apart))
         source = self.model_dump_json() if self.by_content else None
         for replicate in range(self.replicates):
             for values, name, group, size in members:
                 recipe, name = {**shared, **values}, name + unusual
                 if self.random:
                     recipe |= {"seed": seed, "replicate": replicate}
-                    name, group = f"{name} replicate={replicate}", f"{group}#{replicate}"
+                    name, group = self._replicate_name(name, replicate), f"{group}#{replicate}"
                 yield Spec(name, recipe, replicate, group, size, source)
 
     @final

@@ -66,6 +66,7 @@ class Learner(Settings):
 
     # A network is trained by the loop, on a backend and a device.
     is_network: ClassVar[bool] = False
+    knows_arcs: ClassVar[bool] = False
 
     @checked
     def fit(
@@ -106,11 +107,9 @@ class Learner(Settings):
     def seconds(self, strings: int, tokens: float) -> float:
         """A rough cost on one core, for a training set of this size. It sizes chunks."""
 
-    def fit_knowing(
-        self, truth: LanguageModel, strings: Strings, seed: int, validation: Strings | None = None
-    ) -> LearnedModel:
-        """Learn in a study, where a yardstick may look at the language. Others must not."""
-        return self.fit(strings, seed, validation)
+    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
+        """How a yardstick learns that `knows_arcs`. No other is shown the language."""
+        raise NotImplementedError
 
     def check_size(self, symbols: int) -> None:
         """Refuse an alphabet that takes these settings past a limit. Planning calls it too."""

@@ -6,6 +6,7 @@ import pandas as pd
 
 from fslm.report.comparison import YARDSTICKS
 from fslm.report.results import LANGUAGE, Results
+from fslm.report.score import Score
 from fslm.report.tables import number, text
 
 _MOST_NAMED = 6
@@ -21,7 +22,7 @@ def _languages(names: pd.Index, of: int) -> str:
     return _listed([text(name) for name, _ in names])
 
 
-def _verdict(cells: pd.DataFrame) -> str:
+def _verdict(cells: pd.DataFrame, score: Score) -> str:
     """Of rivals on the same data, and only on the languages that all of them have."""
     labels = cells["label"].nunique()
     cells = cells[cells.groupby(LANGUAGE)["kl"].transform("size") == labels]
@@ -29,12 +30,12 @@ def _verdict(cells: pd.DataFrame) -> str:
         return "No language has a result for every learner."
     means = cells.groupby("label")["kl"].mean().sort_values()
     languages = len(cells) // labels
-    mean = "mean KL" if languages > 1 else "KL"
+    mean = "mean " * (languages > 1) + score.name
     if labels == 1:
-        return f"The {mean} of {text(means.index[0])} is {number(means.iloc[0])} nats per string."
+        return f"The {mean} of {text(means.index[0])} is {number(means.iloc[0])} {score.unit}."
     (first, low), (second, next_low) = means.head(2).items()
     sentences = [
-        f"The lowest {mean} is that of {text(first)}: {number(low)} nats per string, against "
+        f"The lowest {mean} is that of {text(first)}: {number(low)} {score.unit}, against "
         f"{number(next_low)} for {text(second)}."
     ]
     ranked = cells.sort_values("kl", kind="stable").set_index(LANGUAGE)
@@ -68,7 +69,7 @@ def answer(cells: pd.DataFrame, results: Results) -> Iterator[str]:
     groups = cells.assign(data=data, label=labels).groupby("data", sort=False)
     if groups.ngroups <= 2 * _MOST_NAMED:
         for setting, rivals in groups:
-            yield f"With {setting}: " * bool(setting) + _verdict(rivals)
+            yield f"With {setting}: " * bool(setting) + _verdict(rivals, results.score)
 
 
 def _different_sizes(results: Results) -> str | None:
@@ -93,5 +94,5 @@ def cautions(results: Results, regressed: bool) -> Iterator[str]:
     if own := [name for name in results.conditions if name not in results.of_data]:
         yield (
             f"Each value of {_listed(own)} is shown as a learner of its own. Picking the best by "
-            "its KL flatters it: `select` picks on validation strings."
+            f"its {results.score.name} flatters it: `select` picks on validation strings."
         )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fslm.formats.latex import Strong
 from fslm.report.results import LANGUAGE, Results, whole_numbers
+from fslm.report.score import Score
 from fslm.report.tables import Table, number, text
 
 YARDSTICKS = ("oracle", "uniform")
@@ -76,7 +77,7 @@ def comparison(cells: pd.DataFrame, results: Results) -> Table:
     return Table(data, ["Language", *map(text, labels)], rows)
 
 
-def overview(cells: pd.DataFrame) -> Table:
+def overview(cells: pd.DataFrame, score: Score) -> Table:
     """Means over languages."""
     data = cells.groupby("label", sort=False).agg(
         languages=("kl", "size"),
@@ -89,7 +90,14 @@ def overview(cells: pd.DataFrame) -> Table:
         capacity_floor=("floor", "mean"),
     )
     data = data.rename_axis("learner").reset_index()
-    headings = ("Languages", "Models", "Mean KL", "± SE", "Median KL", "KL per token")
+    headings = (
+        "Languages",
+        "Models",
+        f"Mean {score.name}",
+        "± SE",
+        f"Median {score.name}",
+        "KL per token",
+    )
     numbers = zip((*headings, "Mean kl_test", "Capacity floor"), data.columns[1:], strict=True)
     shown = {heading: data[name] for heading, name in numbers if data[name].notna().any()}
     return Table.of(data, {"Learner": data["learner"]}, shown)
@@ -102,7 +110,7 @@ def selection(candidates: pd.DataFrame, results: Results) -> Table:
     picked = candidates[candidates["selected"]]
     names = {"Language": picked["automaton"], "Learner": picked["label"]}
     names["Chosen"] = picked["choice"].str.removeprefix(", ")
-    numbers = {"Validation loss": picked["validation_loss"], "KL": picked["kl"]}
+    numbers = {"Validation loss": picked["validation_loss"], results.score.title: picked["kl"]}
     data = _with_settings(candidates, results, columns)
     return Table.of(data, names, numbers, {"Validation loss": "{:.4f}".format})
 
@@ -130,4 +138,6 @@ def along(results: Results, column: str) -> Table:
     means.columns = pd.Index(["learner", "value", "kl", "models"])
     wide = means.pivot_table("kl", "learner", "value", sort=False)
     numbers = {f"{v:.10g}" if results.numeric(column) else str(v): wide[v] for v in wide.columns}
-    return Table.of(means, {f"Mean KL at {column} =": wide.index.to_series()}, numbers)
+    return Table.of(
+        means, {f"Mean {results.score.name} at {column} =": wide.index.to_series()}, numbers
+    )

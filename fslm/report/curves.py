@@ -19,6 +19,7 @@ _COLUMNS = ("step", "training_loss", "validation_loss", "kl")
 _LABELS = {"validation_loss": "validation loss per token", "kl": panels.KL_LABEL}
 # A best check this late in a run may not be the last that it would have had.
 _LATE = 0.75
+_NEGLIGIBLE = 1e-4  # nats per token
 _ADVICE = {
     "still_improving": "were still improving when their epochs ran out: raise epochs, and they "
     "continue (unless the schedule is cosine)",
@@ -51,9 +52,10 @@ def _ending(checks: list[Mapping[str, Any]] | None, stopped_by: object, kept: fl
     if stopped_by != "epochs":
         return "converged" if stopped_by == "patience" else "diverged_later"
     best = min(losses, key=losses.__getitem__)
-    if best > _LATE * max(losses):
+    earlier = [loss for step, loss in losses.items() if step <= _LATE * max(losses)]
+    if losses[best] < min(earlier, default=np.inf) - _NEGLIGIBLE:
         return "still_improving"
-    return "converged" if best == kept else "past_best"
+    return "past_best" if losses.get(kept, np.inf) > losses[best] + _NEGLIGIBLE else "converged"
 
 
 def endings(results: Results) -> Table:

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from fslm.report import panels
 from fslm.report.panels import KL_LABEL, axis_name, by_series
 from fslm.report.results import LANGUAGE
+from fslm.report.score import Score
 from fslm.report.style import literal
 
 _MOST_CURVES = 60
@@ -49,7 +50,7 @@ def training(table: pd.DataFrame) -> Figure | None:
     return figure
 
 
-def sweep(table: pd.DataFrame, column: str, numeric: bool) -> Figure:
+def sweep(table: pd.DataFrame, column: str, numeric: bool, score: Score) -> Figure:
     """Series that do not sweep the setting are level lines, for comparison."""
     figure, [axes] = panels.grid(1, 1, 5.2, 3.4)
     given = table[column].dropna()
@@ -68,18 +69,18 @@ def sweep(table: pd.DataFrame, column: str, numeric: bool) -> Figure:
         axes.set_xticks(range(len(values)), [literal(value) for value in values])
     elif len(values) <= 10:
         axes.set_xticks(values, [f"{value:g}" for value in values])
-    axes.set(xlabel=axis_name(column), ylabel=KL_LABEL)
+    axes.set(xlabel=axis_name(column), ylabel=score.label)
     panels.log_scale(axes, "y", table["kl"])
     panels.legend(figure, table)
     return figure
 
 
-def comparison(table: pd.DataFrame) -> Figure:
+def comparison(table: pd.DataFrame, score: Score) -> Figure:
     """Learner by language. Too many languages to name are ranked instead."""
     language = table.groupby(LANGUAGE, sort=False).ngroup()
     names, count = table.groupby(language)["automaton"].first(), table["series"].nunique()
     if len(names) > _MOST_NAMED:
-        return _ranked(table, language)
+        return _ranked(table, language, score)
     width = 5 + 0.065 * min(60, names.str.len().max())
     height = 1.1 + len(names) * min(0.16 + 0.075 * count, 1.5)
     figure, [axes] = panels.grid(1, 1, width, height)
@@ -92,19 +93,21 @@ def comparison(table: pd.DataFrame) -> Figure:
     for place in range(0, len(names), 2):
         axes.axhspan(place - 0.5, place + 0.5, color="0.96", zorder=0)
     axes.set_yticks(range(len(names)), [literal(name[:60]) for name in names])
-    axes.set(xlabel=KL_LABEL, ylim=(len(names) - 0.5, -0.5))
+    axes.set(xlabel=score.label, ylim=(len(names) - 0.5, -0.5))
     panels.log_scale(axes, "x", table["kl"])
     panels.legend(figure, table)
     return figure
 
 
-def _ranked(table: pd.DataFrame, language: pd.Series) -> Figure:
+def _ranked(table: pd.DataFrame, language: pd.Series, score: Score) -> Figure:
     figure, [axes] = panels.grid(1, 1, 6.4, 3.6)
     rank = table["kl"].groupby(language).mean().rank(method="first")
     for _, models, look in by_series(table):
         means = models["kl"].groupby(language).mean()
         panels.dots(axes, rank[means.index], means, look, len(table))
-    axes.set(xlabel="languages, from the lowest mean KL to the highest", ylabel=KL_LABEL)
+    axes.set(
+        xlabel=f"languages, from the lowest mean {score.name} to the highest", ylabel=score.label
+    )
     panels.log_scale(axes, "y", table["kl"])
     panels.legend(figure, table)
     return figure

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fslm.formats.latex import Strong
 from fslm.formats.tables import csv_bytes
-from fslm.report import answer, comparison, curves, fonts
+from fslm.report import answer, comparison, curves, fonts, languages
 from fslm.report import diagnostic_figures as diagnostic
 from fslm.report.panels import Picture
 from fslm.report.paper import coefficients as paper
@@ -20,9 +20,11 @@ from fslm.report.paper import figures as paper_figures
 from fslm.report.paper import tables as paper_tables
 from fslm.report.regression import TERMS, regress
 from fslm.report.results import LANGUAGE, REPEATS, Results, View
+from fslm.report.score import KL, Score
 from fslm.report.style import figure_files, literal, styled
 from fslm.report.tables import Table, number
 
+_PAPERS = ("random_dpfsa", "random_pfsa")
 Measured = Callable[[pd.DataFrame], Iterable[Picture]]
 
 
@@ -30,6 +32,7 @@ class Report(NamedTuple):
     files: dict[str, bytes]  # by name, the page last
     overview: pd.DataFrame
     cautions: list[str]
+    score: Score
 
 
 def _sweep_name(column: str) -> str:
@@ -37,34 +40,45 @@ def _sweep_name(column: str) -> str:
 
 
 class _Contents:
-    def __init__(self, everything: Results) -> None:
-        self.everything, self.results = everything, everything.selected()
+    def __init__(self, whole: Results) -> None:
+        self.whole, self.everything = whole, (everything := whole.scored())
+        self.results, self.score = everything.selected(), everything.score
         self.table, self.view = self.results.table, self.results.view()
         self.candidates = comparison.over_seeds(everything)
         self.cells = self.candidates[self.candidates["selected"].astype(bool)]
-        self.regression = regress(self.table, self.results.extra_terms)
-        self.published = paper.comparison(self.table, self.regression)
         self.languages = len(self.table[LANGUAGE].drop_duplicates())
+        # The paper's predictors say nothing of a grammar, and little of a named language.
+        like_the_papers = self.table["family"].isin([*_PAPERS, "file"])
+        self.automata = self.table[like_the_papers & self.table["states"].notna()]
+        self.regression = regress(self.automata, self.results.extra_terms)
+        self.published = paper.comparison(self.automata, self.regression)
         slopes = self.regression.loc[self.regression["term"] != "intercept", "beta"]
-        self.regressed = self.languages > 1 + len(TERMS) and slopes.notna().any()
-        self.gridded = (
-            self.regressed or self.table["family"].astype(str).str.startswith("random_").any()
-        )
+        automata = len(self.automata[LANGUAGE].drop_duplicates())
+        self.regressed = automata > 1 + len(TERMS) and slopes.notna().any()
+        self.gridded = self.regressed or self.table["family"].isin(_PAPERS).any()
         # A setting that is selected is shown with all its values, and any other with the choices.
         swept = dict.fromkeys(everything.chosen, everything)
         swept |= dict.fromkeys(self.results.axes, self.results)
         self.swept = {name: own for name, own in swept.items() if own.table[name].notna().any()}
 
     def tables(self) -> Iterator[tuple[str, Table]]:
+        whole = self.whole
+        names = {"Learner": whole.labels(whole.sweeps), "Language": whole.table["automaton"]}
+        numbers = {"KL": whole.own("kl"), "Perplexity": whole.own("perplexity")}
+        numbers["± SE"] = whole.own("kl_se").fillna(whole.own("perplexity_se").astype(float))
+        numbers = {h: own for h, own in numbers.items() if h == "± SE" or own.notna().any()}
+        yield "results", Table.of(whole.for_csv(), names, numbers)
+        for name, table in self._summaries():
+            yield name, table._replace(data=self.score.named(table.data))
+
+    def _summaries(self) -> Iterator[tuple[str, Table]]:
         everything, results = self.everything, self.results
-        names = {"Learner": everything.labels(everything.sweeps)}
-        names |= {"Language": everything.table["automaton"]}
-        numbers = {"KL": everything.table["kl"], "± SE": everything.table["kl_se"]}
-        yield "results", Table.of(everything.for_csv(), names, numbers)
         yield "comparison", comparison.comparison(self.cells, results)
-        yield "overview", comparison.overview(self.cells)
-        yield "regression", paper_tables.coefficients(self.regression)
-        yield "kl_by_states", paper_tables.by_states(self.table, self.terms)
+        yield "overview", comparison.overview(self.cells, self.score)
+        yield "languages", languages.languages(self.cells, results)
+        if self.score == KL:
+            yield "regression", paper_tables.coefficients(self.regression)
+            yield "kl_by_states", paper_tables.by_states(self.table, self.terms)
         yield "training", curves.endings(results)
         if everything.chosen:
             yield "selection", comparison.selection(self.candidates, everything)
@@ -81,22 +95,24 @@ class _Contents:
     def figures(self, added: Sequence[Picture]) -> Iterator[tuple[str, Figure | None, View]]:
         """None where the study lacks what the figure needs."""
         view, table = self.view, self.view.table
-        yield "comparison", diagnostic.comparison(table), view
+        yield "comparison", diagnostic.comparison(table, self.score), view
         if self.gridded:
-            yield "figure3", paper_figures.heatmaps(table, "states", "symbols"), view
-            yield "figure4", paper_figures.heatmaps(table, "states", "rank"), view
-            yield "figure5", paper_figures.heatmaps(table, "hidden_size", "rank"), view
-            yield "figure6", paper_figures.lengths(table), view
-            yield "figure7", paper_figures.loss_by_complexity(table), view
-            yield "figure8", paper_figures.kl_by_length(table), view
-            yield "coefficients", paper_figures.forest(self.published), View(table, [])
-        yield "yardsticks", diagnostic.yardsticks(table), view
+            grid = table.loc[self.automata.index]
+            yield "figure3", paper_figures.heatmaps(grid, "states", "symbols"), view
+            yield "figure4", paper_figures.heatmaps(grid, "states", "rank"), view
+            yield "figure5", paper_figures.heatmaps(grid, "hidden_size", "rank"), view
+            yield "figure6", paper_figures.lengths(grid), view
+            yield "figure7", paper_figures.loss_by_complexity(grid), view
+            yield "figure8", paper_figures.kl_by_length(grid), view
+            yield "coefficients", paper_figures.forest(self.published), View(grid, [])
+        if self.score == KL:
+            yield "yardsticks", diagnostic.yardsticks(table), view
         yield "training", diagnostic.training(table), view
         yield "curves", curves.by_language(table, self.results.own("best_step")), view
         yield from ((picture.name, picture.figure, view) for picture in added)
         for column, own in self.swept.items():
             along = own.view(column)
-            figure = diagnostic.sweep(along.table, column, own.numeric(column))
+            figure = diagnostic.sweep(along.table, column, own.numeric(column), self.score)
             yield _sweep_name(column), figure, along
 
     def user_text(self) -> str:
@@ -131,7 +147,7 @@ def report_of(
 
     pictures = {}
     with styled(names := contents.user_text()):
-        added = list(measured(contents.view.table)) if len(table) else []
+        added = list(measured(contents.view.table)) if len(table) and contents.score == KL else []
         for name, figure, view in contents.figures(added) if len(table) else ():
             if figure is not None:
                 if view.pooled:
@@ -148,11 +164,12 @@ def report_of(
     context = {
         "title": title,
         "contents": contents,
+        "score": contents.score,
         "table": table,
         "trained": len(results.table),
         "answer": list(answer.answer(contents.cells, contents.results)),
         "cautions": cautions,
-        "edges": list(comparison.choices_at_an_edge(contents.candidates, results)),
+        "edges": list(comparison.choices_at_an_edge(contents.candidates, contents.everything)),
         "advice": list(curves.advice(tables["training"].data)),
         "repeats": [name for name in results.sweeps if name in REPEATS],
         "beneath": (table["kl"] + 3 * table["kl_se"] < floor).sum(),
@@ -167,4 +184,4 @@ def report_of(
         "parts": parts,
     }
     files["report.html"] = _page(context).encode()
-    return Report(files, tables["overview"].data, cautions)
+    return Report(files, tables["overview"].data, cautions, contents.score)

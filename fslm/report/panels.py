@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from fslm.report.score import KL
 from fslm.report.style import COLOURS, MARKERS, literal
 
 NAMES = {
@@ -25,7 +26,7 @@ NAMES = {
     "min_states_symbols": "min(|Q|, |Σ|)",
     "test_entropy": "test entropy Ĥ",
 }
-KL_LABEL = "KL (nats per string)"
+KL_LABEL = KL.label
 
 
 class Picture(NamedTuple):

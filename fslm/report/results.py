@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fslm.languages.datasets import Data
+from fslm.report.score import KL, Score, score_of
 
 # Those of the first release, in their order. A measure's own follow them.
 _COLUMNS = (
@@ -30,7 +31,10 @@ _COUNTS = (
 _MAY_BE_ABSENT = (*_COUNTS, *_COLUMNS[_COLUMNS.index("entropy") : _COLUMNS.index("entropy_exact")])
 
 
-_MEASURED_COUNTS = ("validation_size", "parameters", "steps", "best_step")
+_MEASURED_COUNTS = (
+    *("validation_size", "parameters", "steps", "best_step"),
+    *("corpus_size", "nonterminals", "rules", "monoid_size"),
+)
 REPEATS = ("seed", "data_seed")
 LANGUAGE = ["automaton", "automaton_path"]
 # Past this many series, a figure averages over numeric settings, and says so.
@@ -56,6 +60,8 @@ class Results:
     swept: pd.Series  # for each row, the settings that its learner and its data sweep
     chosen: Sequence[str] = ()  # the sweeps that `select` picks among
     unlisted: Sequence[str] = ()  # columns for the figures, which results.csv leaves out
+    score: Score = KL
+    of_languages: Sequence[str] = ()  # the columns of settings in which a family's languages differ
 
     def own(self, measured: str) -> pd.Series:
         """A column that fslm makes, even if a swept setting has its name."""
@@ -64,6 +70,14 @@ class Results:
     def numeric(self, column: str) -> bool:
         values = self.table[column].dropna()
         return all(isinstance(v, int | float) and not isinstance(v, bool) for v in values.tolist())
+
+    def scored(self) -> "Results":
+        """The rows that a report compares."""
+        score = score_of(self.table)
+        table = self.table[(self.table["family"] == "corpus") == (score != KL)]
+        own = {n: self.own(n.replace("kl", score.column)).astype(float) for n in ("kl", "kl_se")}
+        table = table.assign(**{name: column[table.index] for name, column in own.items()})
+        return replace(self, table=table, swept=self.swept[table.index], score=score)
 
     def selected(self) -> "Results":
         rows = self.own("selected").astype(bool)
@@ -116,6 +130,7 @@ class Results:
             *_COUNTS,
             *(_yielding(n, self.sweeps) for n in _MEASURED_COUNTS),
             *self.sweeps,
+            *self.of_languages,
         ):
             if name in table and self.numeric(name):
                 table[name] = whole_numbers(table[name])
@@ -127,12 +142,12 @@ def whole_numbers(column: pd.Series) -> pd.Series:
     return column.astype("Int64") if whole else column
 
 
-def sweep_column(setting: str, taken: Sequence[str]) -> str:
-    """A learner's setting that shares a name with a column of the first release gets a prefix."""
+def sweep_column(setting: str, taken: Sequence[str], owner: str = "learner") -> str:
+    """A setting that shares a name with a column of the first release gets a prefix."""
     name = setting.removeprefix("options.")
     if setting == "hidden_size" or name not in (*_COLUMNS, *taken):
         return name
-    return f"{'option' if setting != name else 'learner'}_{name}"
+    return f"{'option' if setting != name and owner == 'learner' else owner}_{name}"
 
 
 def _yielding(measured: str, sweeps: Sequence[str]) -> str:
@@ -146,9 +161,10 @@ def tabulate(
     chosen: Sequence[str] = (),
     measured: Sequence[str] = (),
     unlisted: Sequence[str] = (),
+    of_languages: Sequence[str] = (),
 ) -> Results:
     """`measured` and `unlisted` are the measures' columns. What a row lacks is blank."""
-    own = dict.fromkeys([*_COLUMNS, "selected", *measured, *unlisted])
+    own = dict.fromkeys([*_COLUMNS, "selected", *measured, *of_languages, *unlisted])
     table = pd.DataFrame([row.values for row in rows], columns=list(own))
     table.columns = pd.Index([_yielding(name, sweeps) for name in own])
     table["learner"] = table["learner"].astype(str)
@@ -157,7 +173,7 @@ def tabulate(
     for name in _MAY_BE_ABSENT:
         table[name] = table[name].astype(float if table[name].isna().any() else table[name].dtype)
     swept = pd.Series([row.swept for row in rows], dtype=object)
-    results = Results(table, list(sweeps), swept, chosen, unlisted)
+    results = Results(table, list(sweeps), swept, chosen, unlisted, of_languages=of_languages)
     table["series"] = results.labels([n for n in results.conditions if not results.numeric(n)])
     table[_yielding("selected", sweeps)] = _selection(results)
     return results

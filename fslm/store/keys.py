@@ -21,6 +21,7 @@ class Stage(NamedTuple):
 STAGES = {
     "automaton": Stage("automata", ".h5", "automata", 1),
     "dataset": Stage("datasets", ".h5", "datasets", 1),
+    "truth": Stage("truths", ".h5", "truth tables", 1),
     "train": Stage("checkpoints", ".safetensors", "checkpoints", 1),
     "evaluate": Stage("kl", ".json", "KL files", 1),
     "measure": Stage("measures", ".json", "other measures", 1),

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, brief, clipped, located, suggestion
+from fslm.core.errors import FslmError, brief, clipped, located
 from fslm.core.settings import Settings, Sizes, as_list
 from fslm.formats.config_yaml import read_config
 from fslm.languages.base import Family
@@ -21,7 +21,7 @@ from fslm.study.experiments import Experiments
 from fslm.study.measures.registry import evaluation_settings, measures_of
 from fslm.study.overrides import merged
 from fslm.study.selecting import parse_select
-from fslm.study.sources import FAMILIES
+from fslm.study.sources import parse_families
 from fslm.study.sweeps import StudyLearner, Variant, parse_study_learner, resolved, sweep
 
 DEFAULT_CONFIG = Path("config.yaml")
@@ -67,6 +67,7 @@ class _TopLevel(Settings):
     seed: Any = 0
     results: str = Field("results", min_length=1)
     automata: Any = [{"family": "random_dpfsa"}]  # noqa: RUF012
+    languages: Any = None  # so that a misspelling of it is recognised
     data: Any = None
     hidden_sizes: Sizes = [2, 4, 8, 16, 32, 64]  # noqa: RUF012
     learners: Any = {"lstm": {}, "transformer": {}}  # noqa: RUF012
@@ -110,17 +111,25 @@ class _TopLevel(Settings):
 STUDY_KEYS = frozenset(_TopLevel.model_fields)
 
 
-def _parse_family(values: object, place: str) -> Family:
-    if not isinstance(values, Mapping):
-        raise FslmError(f"{place}: expected keys with values, such as family: random_dpfsa")
-    name = values.get("family")
-    if not isinstance(name, str) or name not in FAMILIES:
-        cause = "this key is required" if name is None else f"unknown family {brief(name)}"
-        raise FslmError(f"{place}.family: {cause}; {suggestion(name, FAMILIES)}")
-    family = FAMILIES[name].parse(values, place)
-    with located(place):
-        next(family.members())  # reads a user's file now, so that its faults show now
-    return family
+def _one_spelling(values: Mapping[str, Any]) -> dict[str, Any]:
+    """`languages` is another spelling of `automata`."""
+    if {"languages", "automata"} <= values.keys():
+        raise FslmError("languages: it is another spelling of automata; give only one of them")
+    return {"automata" if key == "languages" else key: value for key, value in values.items()}
+
+
+def _check_name(family: Family, place: str, recipes: dict[str, object]) -> None:
+    spec = next(family.specs(0)) if family.by_content else None
+    if spec and recipes.setdefault(spec.name, spec.recipe) != spec.recipe:
+        raise FslmError(
+            f"{place}.name: two different languages are both called {spec.name!r}; give one a name"
+        )
+
+
+def _written(family: Family) -> dict[str, Any]:
+    """Null is left out where it is the default."""
+    fields, values = type(family).model_fields, family.model_dump()
+    return {n: v for n, v in values.items() if v is not None or fields[n].default is not None}
 
 
 def _section(values: object) -> object:
@@ -142,7 +151,8 @@ class Study:
             raise type(error)(clipped(f"{self.origin}: {error}".removeprefix(": "))) from None
 
     def _read(self, values: Mapping[str, Any]) -> None:
-        top = _TopLevel.parse(values)
+        top = _TopLevel.parse(_one_spelling(values))
+        key = "languages" if "languages" in values else "automata"
         self.values = dict(values)
         self.name, self.hidden_sizes = top.name, top.hidden_sizes
         # The first draws the languages and D, so that the others are repeats on those.
@@ -155,15 +165,21 @@ class Study:
         self.execution = Execution.parse(_section(top.execution), "execution")
         self.experiments = Experiments.parse(_section(top.experiments), "experiments")
         if not top.automata:
-            raise FslmError("automata: the study has none; list at least one family")
+            raise FslmError(f"{key}: the study has none; list at least one family")
         # Counted as they are read, so that a config far past a limit is refused at once.
         self.families: list[Family] = []
         self.learners: list[StudyLearner] = []
         languages = models = 0
+        recipes: dict[str, object] = {}
         for number, entry in enumerate(as_list(top.automata)):
-            self.families.append(_parse_family(entry, f"automata[{number}]"))
-            languages += self.families[-1].count()
-            limits.check("automata: their number", languages, limits.AUTOMATA)
+            for family in parse_families(entry, place := f"{key}[{number}]"):
+                self.families.append(family)
+                languages += family.count()
+                limits.check(f"{key}: their number", languages, limits.AUTOMATA)
+                _check_name(family, place, recipes)
+                with located(place):
+                    for data, _ in self.data:
+                        family.check_data(data)
         if not top.learners or not isinstance(top.learners, Mapping):
             raise FslmError("learners: give at least one by name, such as lstm: {kind: lstm}")
         for name, settings in sorted(top.learners.items(), key=lambda item: str(item[0])):
@@ -172,7 +188,6 @@ class Study:
             what = "the number of models (automata × learners × sweeps)"
             limits.check(what, models, limits.MODELS)
         self._check_lengths()
-        self._check_names()
         with located("select"):
             self.select = parse_select(top.select, self.learners, self.data)
 
@@ -183,16 +198,6 @@ class Study:
                 with located(f"learners.{learner.name}, with data.max_length {longest}"):
                     variant.settings.for_length(longest)
 
-    def _check_names(self) -> None:
-        contents: dict[str, object] = {}
-        for number, family in enumerate(self.families):
-            spec = next(family.specs(self.seed)) if family.by_content else None
-            if spec and contents.setdefault(spec.name, spec.recipe) != spec.recipe:
-                raise FslmError(
-                    f"automata[{number}].name: two different files are both called {spec.name!r}; "
-                    "give one a name"
-                )
-
     @property
     def folder(self) -> Path:
         return self.results / self.name
@@ -202,7 +207,7 @@ class Study:
         return {
             "name": self.name,
             "seed": self.seeds if len(self.seeds) > 1 else self.seed,
-            "automata": [family.model_dump(exclude_none=True) for family in self.families],
+            "automata": [_written(family) for family in self.families],
             "data": resolved(self.data),
             "hidden_sizes": self.hidden_sizes,
             "learners": {entry.name: self._resolved_learner(entry) for entry in self.learners},
@@ -232,12 +237,25 @@ def draws_size(settings: Settings) -> bool:
     return isinstance(settings, NeuralLearner) and "hidden_size" not in settings.model_fields_set
 
 
+def _spelt_as(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """So that either spelling of the languages replaces the other."""
+    for old, new in (("automata", "languages"), ("languages", "automata")):
+        if old in values and new in changes and new not in values:
+            return {new if key == old else key: value for key, value in values.items()}
+    return dict(values)
+
+
 def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """`automata.replicates=1` changes each family; settings that name a family replace them."""
-    result, changes = merged(values, overrides), overrides.get("automata")
+    values, key = (
+        _spelt_as(values, overrides),
+        "languages" if "languages" in overrides else "automata",
+    )
+    result, changes = merged(values, overrides), overrides.get(key)
     if isinstance(changes, Mapping) and "family" not in changes:
-        families = as_list(values.get("automata", _TopLevel().automata))
-        result["automata"] = [merged(f, changes) if isinstance(f, Mapping) else f for f in families]
+        entries = as_list(values.get(key, _TopLevel().automata))
+        families = ({"family": entry} if isinstance(entry, str) else entry for entry in entries)
+        result[key] = [merged(f, changes) if isinstance(f, Mapping) else f for f in families]
     return result
 
 
@@ -248,6 +266,6 @@ def load_study(paths: Sequence[Path] = (), overrides: Mapping[str, Any] | None =
     paths = list(paths) or [DEFAULT_CONFIG]
     values: dict[str, Any] = {} if paths[0].name == DEFAULT_CONFIG.name else {"name": paths[0].stem}
     for path in paths:
-        values = merged(values, read_config(path))
+        values = merged(_spelt_as(values, changes := read_config(path)), changes)
     origin = ", ".join(map(str, paths)) + (" with --config" if overrides else "")
     return Study(_overridden(values, overrides or {}), origin)

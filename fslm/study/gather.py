@@ -1,9 +1,10 @@
 """Gather the store's numbers into a study's report, or an experiment's table and figure."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
-from itertools import islice
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,13 @@ import pandas as pd
 from fslm.core.errors import FslmError, clipped
 from fslm.formats.config_yaml import format_config
 from fslm.formats.seal import NewerFormatError
+from fslm.languages.base import Spec
 from fslm.languages.datasets import Data
+from fslm.languages.families.named import Single
 from fslm.report.page import Report, report_of
 from fslm.report.panels import Picture
 from fslm.report.results import Results, Row, sweep_column, tabulate
+from fslm.report.score import KL
 from fslm.store import stamps
 from fslm.store.files import Store
 from fslm.store.keys import relative_path
@@ -25,6 +29,8 @@ from fslm.study.measures.registry import MEASURES
 from fslm.study.outline import Outline
 from fslm.study.plan import Cell
 from fslm.study.selecting import is_selected
+from fslm.study.sources import FAMILIES
+from fslm.study.sweeps import flat
 from fslm.study.tasks import Task
 
 _PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
@@ -54,6 +60,24 @@ def _sweep_columns(study: Outline) -> dict[str, str]:
     return columns
 
 
+def _settings_of(spec: Spec) -> dict[str, Any]:
+    """Those of a family whose entry is one language."""
+    family = FAMILIES[spec.recipe["family"]]
+    names = family.model_fields if issubclass(family, Single) else ()
+    return flat({name: value for name, value in spec.recipe.items() if name in names})
+
+
+def _language_columns(study: Outline, taken: Sequence[str]) -> dict[str, str]:
+    """Each setting in which languages of one family differ, and its column."""
+    seen = defaultdict(set)
+    for spec in {cell.spec.name: cell.spec for cell in study.cells}.values():
+        for name, value in _settings_of(spec).items():
+            seen[name, spec.recipe["family"]].add(json.dumps(value))
+    taken = [*taken, *Data.model_fields, "selected", *chain(*_measured_columns())]
+    varied = sorted({name for (name, _), values in seen.items() if len(values) > 1})
+    return {name: sweep_column(name, taken, "language") for name in varied}
+
+
 def _plain(value: object) -> object:
     """What is not a number or a name is labelled by its JSON."""
     is_plain = isinstance(value, int | float | str) and not isinstance(value, bool)
@@ -70,7 +94,7 @@ def _identity(cell: Cell) -> dict[str, Any]:
         "topology": cell.spec.group,
         "replicate": cell.spec.replicate,
         "hidden_size": cell.hidden_size,
-        **{f"{_PATH_COLUMNS[s]}_path": relative_path(s, key) for s, key in task.parents.items()},
+        **{f"{name}_path": relative_path(s, task.parents[s]) for s, name in _PATH_COLUMNS.items()},
         "kl_path": relative_path(task.stage, task.key),
     }
 
@@ -80,6 +104,7 @@ class _Reading:
 
     def __init__(self, study: Outline) -> None:
         self.store, self.columns = Store(study.results), _sweep_columns(study)
+        self.of_languages = _language_columns(study, [*self.columns.values()])
         self.existing = set().union(*(self.store.keys(kind.stage) for kind in MEASURES.values()))
         self.fingerprint = stamps.Fingerprint(study.settings)
         self.damaged: dict[str, str] = {}
@@ -113,6 +138,8 @@ class _Reading:
         if not 0 <= (row.get("expected_length") or 0) <= _TRUSTED_LENGTH:
             row |= self._facts(cell.evaluation.parents["automaton"])
         own = {self.columns[name]: _plain(value) for name, value in cell.learner_sweep.items()}
+        for name, value in _settings_of(cell.spec).items() if self.of_languages else ():
+            row |= {self.of_languages[name]: _plain(value)} if name in self.of_languages else {}
         return Row({**row, **_identity(cell)}, {**cell.data_sweep, **own})
 
     def _facts_anew(self, key: str) -> Values:
@@ -123,8 +150,13 @@ class _Reading:
             return dict.fromkeys(("entropy", "entropy_se", "expected_length"))
 
 
-def results_of(rows: Sequence[Row], sweeps: Sequence[str], chosen: Sequence[str] = ()) -> Results:
-    results = tabulate(rows, sweeps, chosen, *_measured_columns())
+def results_of(
+    rows: Sequence[Row],
+    sweeps: Sequence[str],
+    chosen: Sequence[str] = (),
+    of_languages: Sequence[str] = (),
+) -> Results:
+    results = tabulate(rows, sweeps, chosen, *_measured_columns(), of_languages)
     for measure in MEASURES.values():
         measure.complete(results.table)
     return results
@@ -134,20 +166,28 @@ def _pictures(table: pd.DataFrame) -> Iterator[Picture]:
     return (picture for measure in MEASURES.values() for picture in measure.pictures(table))
 
 
-def _summary(study: Outline, report: Report, chosen: Sequence[str]) -> str:
-    """Each learner's mean KL, for each value of what is swept and not selected."""
-    means = report.overview.sort_values(
-        "learner", key=lambda n: n.str.split(", ").str[0], kind="stable"
-    )
+def _summary(report: Report, chosen: Sequence[str]) -> list[str]:
+    """Each learner's mean score, for each value of what is swept and not selected."""
+    means, score = report.overview, report.score
+    means = means.sort_values("learner", key=lambda n: n.str.split(", ").str[0], kind="stable")
     width = min(max(map(len, means["learner"]), default=0), 200)
     lines = [
-        f"  {clipped(name, 200):<{width}}  {kl:8.4f}  (models: {models:,})"
-        for name, kl, models in means[["learner", "kl", "models"]].to_numpy()
+        f"  {clipped(name, 200):<{width}}  {mean:8.4f}  (models: {models:,})"
+        for name, mean, models in means[["learner", score.column, "models"]].to_numpy()
     ]
     choice = f", with {', '.join(chosen)} chosen on validation strings" * bool(chosen)
-    heading = [f"Mean KL, in nats per string{choice}:"] if lines else []
-    cautions = (f"Note: {caution}" for caution in report.cautions)
-    return "\n".join([*heading, *lines, *cautions, f"Report: {study.folder / 'report.html'}"])
+    unit = f", in {score.unit}" if score == KL else f" {score.unit}"
+    return [f"Mean {score.name}{unit}{choice}:", *lines] if lines else []
+
+
+def _parts(study: Outline) -> dict[str, Callable[[Cell], bool]]:
+    """Those that answer different questions, and so each get a report of their own as well."""
+    parts: dict[str, Callable[[Cell], bool]] = {}
+    for split in sorted({cell.data_sweep.get("split", "") for cell in study.cells} - {""}):
+        parts[split] = partial(lambda split, cell: cell.data_sweep["split"] == split, split)
+    if len({cell.spec.size.form == "corpus" for cell in study.cells}) > 1:
+        parts["corpora"] = lambda cell: cell.spec.size.form == "corpus"
+    return parts
 
 
 def write_study_report(study: Outline, failures: Callable[[], Mapping[str, str]] = dict) -> Outcome:
@@ -165,31 +205,31 @@ def write_study_report(study: Outline, failures: Callable[[], Mapping[str, str]]
         causes = [failed[key] for key in (*task.parents.values(), task.key) if key in failed]
         return reading.damaged.get(task.key, f"failed: {causes[0]}" if causes else "not made yet")
 
-    def report_on(split: str | None, title: str, parts: Sequence[str] = ()) -> Report:
-        rows = [row for cell, row in reading.rows if split in (None, cell.data_sweep.get("split"))]
-        tasks = (
-            t for cell, t in reading.incomplete if split in (None, cell.data_sweep.get("split"))
-        )
+    def report_on(part: str | None) -> Report:
+        holds = parts[part] if part else lambda cell: True
+        rows = [row for cell, row in reading.rows if holds(cell)]
+        tasks = (task for cell, task in reading.incomplete if holds(cell))
         missing = sorted(((t.label, why_missing(t)) for t in tasks), key=lambda pair: pair[1])
-        results = results_of(
-            rows, [name for name in sweeps if not split or name != "split"], chosen
-        )
-        return report_of(title, results, _pictures, settings, missing, parts)
+        of_split = part not in (None, "corpora")
+        own = [name for name in sweeps if not (of_split and name == "split")]
+        results = results_of(rows, own, chosen, [*reading.of_languages.values()])
+        title = f"{study.name}, {part}{' split' * of_split}" if part else study.name
+        return report_of(title, results, _pictures, settings, missing, () if part else [*parts])
 
-    # The splits answer different questions, so each also gets a report of its own.
-    splits = sorted({cell.data_sweep["split"] for cell in study.cells}) if "split" in sweeps else []
-    files = {"config.yaml": settings.encode()}
-    for split in splits:
-        part = report_on(split, f"{study.name}, {split} split").files
-        files |= {f"{split}/{name}": content for name, content in part.items()}
-    whole = report_on(None, study.name, splits)
-    files |= whole.files
+    parts, files = _parts(study), {"config.yaml": settings.encode()}
+    reports = {part: report_on(part) for part in parts}
+    for part, report in reports.items():
+        files |= {f"{part}/{name}": content for name, content in report.files.items()}
+    files |= (whole := report_on(None)).files
+    summary = _summary(whole, chosen)
+    if "corpora" in reports and whole.score == KL:
+        summary += _summary(reports["corpora"], chosen)
+    summary += [f"Note: {caution}" for caution in whole.cautions]
+    summary.append(f"Report: {study.folder / 'report.html'}")
     tasks = (task for cell, _ in reading.rows for task in cell.measures.values())
     keys = (key for task in tasks for key in (task.key, *task.parents.values()))
     stamps.publish(study.folder, files, None if reading.incomplete else reading.fingerprint, keys)
-    return Outcome(
-        len(reading.incomplete), list(reading.damaged.values()), _summary(study, whole, chosen)
-    )
+    return Outcome(len(reading.incomplete), list(reading.damaged.values()), "\n".join(summary))
 
 
 def write_experiment(results: Path, name: str, keys: Sequence[str]) -> None:

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel
+from fslm.core.strings import Strings
 from fslm.formats import checkpoint, hdf5
-from fslm.languages.base import Language
+from fslm.languages.base import Language, is_dear
 from fslm.languages.datasets import Dataset
 from fslm.learners.base import LearnedModel
 from fslm.learners.plugins.source import Source
@@ -16,9 +20,9 @@ from fslm.study.sources import FAMILIES
 from fslm.study.tasks import Task
 
 
-def language_of(stored: Stored) -> Language:
-    kind = FAMILIES[stored.record["recipe"]["family"]].language
-    return kind.restored(hdf5.decode_arrays(stored.content))
+def language_of(stored: Stored, source: str | None = None) -> Language:
+    family = FAMILIES[stored.record["recipe"]["family"]]
+    return family.restore(hdf5.decode_arrays(stored.content), source)
 
 
 class Inputs:
@@ -27,11 +31,26 @@ class Inputs:
 
     @cached_property
     def language(self) -> Language:
-        return language_of(self.parents["automaton"])
+        return language_of(self.parents["automaton"], self.task.source)
 
     @cached_property
     def dataset(self) -> Dataset:
         return hdf5.decode_dataset(self.parents["dataset"].content)
+
+    def fresh(self, recipe: Mapping[str, Any]) -> tuple[Strings, LanguageModel | np.ndarray]:
+        """The strings that a model is scored on, and the truth or its table for them."""
+        if "truth" in self.parents:
+            arrays = hdf5.decode_arrays(self.parents["truth"].content)
+            table = arrays.pop("log_probs")
+            return Strings(**arrays), table
+        model, seed = self.language.model, self.seed_for("evaluation", recipe)
+        return model.sample(recipe["strings"], seed, recipe["max_length"]), model
+
+    @property
+    def test_log_probs(self) -> np.ndarray:
+        if is_dear(self.language.form):
+            return hdf5.decode_arrays(self.parents["dataset"].content)["test/log_probs"]
+        return self.language.model.log_probs(self.dataset.test)
 
     @cached_property
     def code(self) -> Source | None:

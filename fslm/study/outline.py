@@ -34,6 +34,6 @@ class Outline(NamedTuple):
             spec = Spec._make(cell.spec)
             measures = {measure: Task._make(task) for measure, task in cell.measures.items()}
             cells.append(
-                cell._replace(spec=spec._replace(size=Size._make(spec.size)), measures=measures)
+                cell._replace(spec=spec._replace(size=Size(*spec.size)), measures=measures)
             )
         return cls(name, Path(results), settings, cells)

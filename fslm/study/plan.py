@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, clipped, located
-from fslm.languages.base import Spec
+from fslm.core.errors import FslmError, clipped, located, some, warn
+from fslm.languages.base import Spec, is_dear
 from fslm.languages.datasets import Data
 from fslm.learners.base import Learner
 from fslm.store.keys import canonical, key_of
@@ -68,7 +68,7 @@ def _specs(study: Study) -> Iterator[Spec]:
     steps = min(max(data.settings.max_length for data in study.data), _PREVIEWED_STEPS)
     for family in study.families:
         for spec in family.specs(study.seed):
-            if small and (length := family.mean_length(spec, steps)):
+            if small and (length := family.mean_tokens(spec, steps)):
                 _check_samples(study, spec.name, length)
                 yield spec._replace(size=spec.size._replace(length=length))
             else:
@@ -82,6 +82,12 @@ def _check_samples(study: Study, language: str, length: float) -> None:
         limits.check(what, symbols, limits.SAMPLED_SYMBOLS)
 
 
+def _dear(spec: Spec, length: float, strings: int) -> dict[str, Any]:
+    """For a task that computes a grammar's or a program's probabilities."""
+    source = spec.source if spec.size.form == "program" else None
+    return {"seconds": 1e-4 * length * strings, "source": source}
+
+
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -93,6 +99,7 @@ class Plan:
         self._data_recipe = cache(self._data_recipe_for)
         self._train_recipe = cache(self._train_recipe_for)
         self._measure_recipe = cache(self._measure_recipe_for)
+        self._unknown: dict[str, None] = {}  # languages whose arcs a learner would need
         seen = set()
         with study.blamed():
             for spec in _specs(study):
@@ -104,6 +111,10 @@ class Plan:
                 if (identity := (key, spec.replicate, spec.name)) not in seen:
                     seen.add(identity)
                     self._add_models(spec, key)
+            if not self.cells:
+                raise FslmError("learners: the oracle needs an automaton, and the study has none")
+        if self._unknown:
+            warn(f"the oracle needs an automaton, and so is left out on {some([*self._unknown])}")
 
     def _add(
         self, stage: str, recipe: str, parents: Mapping[str, str], subject: str, **rest: Any
@@ -136,7 +147,7 @@ class Plan:
     def _add_models(self, spec: Spec, language: str) -> None:
         study = self.study
         drawn = draw_hidden_size(study.hidden_sizes, language, study.seed, spec.replicate)
-        watching = getattr(study.evaluation, WATCH)
+        watching = getattr(study.evaluation, WATCH) and spec.size.form != "corpus"
         for (number, (data, data_sweep)), seed in product(enumerate(study.data), study.seeds):
             draw = Draw(seed, spec.replicate, data.max_length)
             subject = spec.name
@@ -145,17 +156,24 @@ class Plan:
             length, strings = min(spec.size.length, data.max_length), data.training_strings
             tokens, parents = length * data.strings, {"automaton": language}
             recipe = self._data_recipe(number, draw)
-            dataset = self._add(
-                "dataset", recipe, parents, subject, seconds=3e-7 * tokens, tokens=tokens
-            )
+            truth, dear = dict[str, str](), dict[str, Any](seconds=0.0)
+            if is_dear(spec.size.form):
+                truth = {"truth": self._add_truth(spec, language, draw, subject).key}
+                dear = _dear(spec, length, data.test_strings)
+            dear["seconds"] += 3e-7 * tokens
+            dataset = self._add("dataset", recipe, parents, subject, tokens=tokens, **dear)
             parents = {**parents, "dataset": dataset.key}
             for trainee in self._trainees(number, drawn):
+                if trainee.settings.knows_arcs and spec.size.form != "automaton":
+                    self._unknown[spec.name] = None
+                    continue
                 self._fitting(trainee, spec.size.symbols)
+                watched = watching and trainee.settings.is_network
                 settings = trainee.settings
                 train = self._add(
                     "train",
-                    self._train_recipe(trainee, draw if watching and settings.is_network else None),
-                    parents,
+                    self._train_recipe(trainee, draw if watched else None),
+                    {**parents, **truth} if watched else parents,
                     subject,
                     learner=trainee.label,
                     kind=trainee.settings.kind,
@@ -165,26 +183,34 @@ class Plan:
                     code=trainee.entry.code,
                 )
                 sizes = (train.seconds / strings, length, data.test_strings)
-                measures = dict(self._add_measures(spec, trainee, train, draw, sizes))
+                measures = dict(self._add_measures(spec, trainee, train, truth, draw, sizes))
                 name, kind, size = trainee.entry.name, settings.kind, trainee.hidden_size
                 self.cells.append(Cell(spec, name, kind, size, data_sweep, trainee.swept, measures))
+
+    def _add_truth(self, spec: Spec, language: str, draw: Draw, subject: str) -> Task:
+        recipe = {**self.study.measures["kl"].recipe(), **draw._asdict()}
+        length, strings = min(spec.size.length, draw.max_length), recipe["strings"]
+        parents, tokens = {"automaton": language}, length * strings
+        cost = _dear(spec, length, strings)
+        return self._add("truth", canonical(recipe), parents, subject, tokens=tokens, **cost)
 
     def _add_measures(
         self,
         spec: Spec,
         trainee: _Trainee,
         train: Task,
+        truth: Mapping[str, str],
         draw: Draw,
         sizes: tuple[float, float, int],
     ) -> Iterator[tuple[str, Task]]:
-        made = {**train.parents, "train": train.key}
+        made = {**train.parents, **truth, "train": train.key}
         for name, measure in self.study.measures.items():
             if measure.applies(spec.size, trainee.settings):
                 seconds, tokens = measure.cost(*sizes)
                 task = self._add(
                     measure.stage,
                     self._measure_recipe(name, trainee, draw),
-                    {stage: made[stage] for stage in measure.parents},
+                    {stage: made[stage] for stage in measure.parents if stage in made},
                     train.subject,
                     learner=trainee.label,
                     kind=trainee.settings.kind,

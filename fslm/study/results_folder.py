@@ -1,5 +1,6 @@
 """A study's report folder, opened in Python."""
 
+import json
 import operator
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -55,8 +56,12 @@ class StudyResults:
     def __repr__(self) -> str:
         return f"<the results in {self._folder}: {', '.join(self.tables)}>"
 
-    def language(self, row: Any) -> LanguageModel:
-        return language_of(self._stored(row, "automaton")).model
+    @checked
+    def language(self, row: Any, code: PathName | None = None) -> LanguageModel:
+        """`code` is the file of a language that is a Python class; nothing else is ever run."""
+        stored = self._stored(row, "automaton")
+        own = {n: v for n, v in stored.record["recipe"].items() if n in ("class_name", "options")}
+        return language_of(stored, json.dumps({**own, "path": str(code)}) if code else None).model
 
     def strings(self, row: Any) -> Dataset:
         """`train`, `test` and `validation`, which is None if the study sets none aside."""

@@ -1,9 +1,15 @@
 """One function for each stage: from a task and its parents to the bytes of its file."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fslm.core import limits
+from fslm.core.language_model import tokens_per_group
 from fslm.formats import checkpoint, hdf5
+from fslm.languages.base import is_dear
 from fslm.languages.datasets import Data
 from fslm.learners import making
 from fslm.learners.base import LearnedModel, Learner
@@ -46,11 +52,25 @@ def _make_dataset(inputs: Inputs) -> bytes:
         **({"validation_size": len(validation)} if validation else {}),
         "train_size": len(train),
         "test_size": len(test),
-        "test_shortfall": max(0, data.test_strings - len(test)),
+        "test_shortfall": max(0, data.test_strings - len(test)) * (data.split == "disjoint"),
         "cut_fraction": float(sum(part.cut.sum() for part in parts)) / sum(map(len, parts)),
     }
     arrays = hdf5.dataset_arrays(dataset)
+    if is_dear(inputs.language.form):
+        arrays["test/log_probs"] = inputs.language.model.log_probs(test)
     return hdf5.encode_arrays(arrays, _record(inputs, arrays, facts, "numpy"))
+
+
+def _make_truth(inputs: Inputs) -> bytes:
+    strings, _ = inputs.fresh(inputs.task.values)
+    shape = (len(strings.targets), len(strings.alphabet) + 1)
+    limits.check("evaluation.strings: tokens × outcomes", shape[0] * shape[1], limits.TRUTH_ENTRIES)
+    table = np.empty(shape)
+    for group in strings.groups(tokens_per_group(strings.alphabet)):
+        table[strings.tokens_of(group)] = inputs.language.model.next_log_probs(strings.take(group))
+    arrays = {field.name: getattr(strings, field.name) for field in fields(strings)}
+    arrays["log_probs"] = table
+    return hdf5.encode_arrays(arrays, _record(inputs, arrays, {}, *_NUMERIC))
 
 
 def learner_of(inputs: Inputs) -> Learner:
@@ -83,10 +103,10 @@ def _make_checkpoint(inputs: Inputs) -> bytes:
         from fslm.learners.neural.dispatch import train
 
         return checkpoint_of(inputs, train(training_of(inputs)))
-    truth, data, seed = inputs.language.model, inputs.dataset, training_seed(inputs.task)
-    return checkpoint_of(
-        inputs, learner_of(inputs).fit_knowing(truth, data.train, seed, data.validation)
-    )
+    learner, data, seed = learner_of(inputs), inputs.dataset, training_seed(inputs.task)
+    if learner.knows_arcs:
+        return checkpoint_of(inputs, learner.fit_knowing(inputs.language.model, data.train, seed))
+    return checkpoint_of(inputs, learner.fit(data.train, seed, data.validation))
 
 
 def _json_of(
@@ -115,6 +135,7 @@ def _make_trial(inputs: Inputs) -> bytes:
 MAKERS: dict[str, Callable[[Inputs], bytes]] = {
     "automaton": _make_language,
     "dataset": _make_dataset,
+    "truth": _make_truth,
     "train": _make_checkpoint,
     "evaluate": _make_measure,
     "measure": _make_measure,

@@ -23,7 +23,7 @@ class Variant(NamedTuple, Generic[_Settings]):
     swept: dict[str, Any]  # this variant's value of each swept setting
 
 
-def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+def flat(values: Mapping[str, Any]) -> dict[str, Any]:
     """A plug-in's options are swept like settings."""
     options = values.get("options")
     if not isinstance(options, Mapping):
@@ -32,9 +32,9 @@ def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     return {**rest, **{f"{_OPTION}{name}": value for name, value in options.items()}}
 
 
-def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    options = {n.removeprefix(_OPTION): v for n, v in flat.items() if n.startswith(_OPTION)}
-    rest = {name: value for name, value in flat.items() if not name.startswith(_OPTION)}
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    options = {n.removeprefix(_OPTION): v for n, v in values.items() if n.startswith(_OPTION)}
+    rest = {name: value for name, value in values.items() if not name.startswith(_OPTION)}
     return {**rest, "options": options} if options else rest
 
 
@@ -59,24 +59,24 @@ def sweep(
     """Every combination, in an order that does not depend on how the config was written."""
     if not isinstance(values, Mapping):
         raise FslmError(f"{place}: expected keys with values, got {brief(values)}")
-    flat = _flat(values)
-    if isinstance(flat.get("options"), list):
+    given = flat(values)
+    if isinstance(given.get("options"), list):
         raise FslmError(
             f"{place}.options: to sweep, give a list for each option, as in width: [8, 16]"
         )
-    lists = {name: value for name, value in sorted(flat.items()) if isinstance(value, list)}
+    lists = {name: value for name, value in sorted(given.items()) if isinstance(value, list)}
     for name in (name for name, choices in lists.items() if not choices):
         raise FslmError(f"{place}.{name}: the list is empty")
     count = prod(map(len, lists.values()))
     limits.check(f"{place}: the sweep's size", count, _MOST_VARIANTS)
-    size = sum(len(repr(value)) / len(lists.get(name, [0])) for name, value in flat.items())
+    size = sum(len(repr(value)) / len(lists.get(name, [0])) for name, value in given.items())
     limits.check(f"{place}: the sweep's size in bytes", count * size, _MOST_BYTES)
     for name in (name for name in lists if name.startswith(_OPTION)):
         _refuse_lookalikes(lists[name], f"{place}.{name}")
     found = {}
     for choice in product(*lists.values()):
-        settings = parse(_nested({**flat, **dict(zip(lists, choice, strict=True))}))
-        validated = _flat(settings.model_dump(mode="json"))
+        settings = parse(_nested({**given, **dict(zip(lists, choice, strict=True))}))
+        validated = flat(settings.model_dump(mode="json"))
         found[tuple(_order(validated[name]) for name in lists)] = (settings, validated)
     varied = [name for i, name in enumerate(lists) if len({key[i] for key in found}) > 1]
     return [
@@ -87,7 +87,7 @@ def sweep(
 
 def resolved(variants: list[Variant[Any]]) -> dict[str, Any]:
     """The settings with defaults filled in, as a config would give them."""
-    dumps = [_flat(variant.settings.model_dump(mode="json")) for variant in variants]
+    dumps = [flat(variant.settings.model_dump(mode="json")) for variant in variants]
     values = {}
     for name in sorted(dumps[0], key=lambda name: name if name.startswith(_OPTION) else ""):
         seen = sorted({canonical(d[name]): d[name] for d in dumps}.values(), key=_order)

@@ -118,3 +118,25 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
     peak = int(subprocess.check_output([sys.executable, "-c", script]))
     assert peak * (1 if sys.platform == "darwin" else 1024) < 2e9
+
+
+def test_a_named_language_is_listed_written_and_read_by_every_command(tmp_path):
+    assert "brackets=2 depth=3" in run("language")
+    run("language", "dyck", "--set", "depth=null", "--set", "mean_length=2", "-o", "d.pcfg")
+    assert (
+        run("language", "dyck", "--set", "depth=null", "--set", "mean_length=2").count("S ->") == 3
+    )
+    run("language", "dyck", "--set", "mean_length=2", "-o", "d.yaml")
+    assert json.loads(run("inspect", "d.pcfg", "--json"))["expected_length"] == pytest.approx(2)
+    assert json.loads(run("inspect", "d.yaml", "--json", "--theory"))["aperiodic"] is True
+    assert json.loads(run("kl", "d.pcfg", "d.yaml", "--json"))["kl"] == np.inf
+    assert 0 < json.loads(run("kl", "d.yaml", "d.pcfg", "--json", "-n", 50))["kl"] < 1
+    (tmp_path / "s.txt").write_text(run("sample", "d.pcfg", "-n", 5))
+    assert np.isfinite(np.array(run("score", "d.pcfg", "s.txt").split(), float)).sum() == 5
+
+
+def test_an_unknown_symbol_costs_its_own_line_alone(tmp_path, caplog):
+    (tmp_path / "s.txt").write_text("b\naz\nb\n")
+    scores = np.exp(np.array(run("score", "one.yaml", "s.txt", "--characters").split(), float))
+    assert scores == pytest.approx([0.12, 0, 0.12])
+    assert "line 2: the model's alphabet lacks 'z'" in caplog.text

@@ -124,7 +124,7 @@ def test_faults_name_the_state(arcs, final, message):
 @given(seeds, st.integers(1, 300))
 def test_disjoint_split_shares_no_string_and_loses_none(seed, wanted):
     sample = small_automaton(seed, stop=0.3).sample(400, seed, 6)
-    train, test = disjoint_split(sample, wanted, seed)
+    train, test, _ = disjoint_split(sample, wanted, seed)
     assert not set(train) & set(test)
     assert Counter(train) + Counter(test) == Counter(sample)
     assert len(test) <= 200

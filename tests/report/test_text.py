@@ -28,13 +28,15 @@ def test_a_table_compiles_alone_and_inside_a_paper(tmp_path, engine, main, count
     if not shutil.which(engine):
         pytest.skip(f"{engine} is not installed")
     rows = [[NAMES[n % len(NAMES)], *[Strong("1 ± 2")] * 9] for n in range(count)]
-    (tmp_path / "table.tex").write_bytes(latex_bytes([n[:50] for n in NAMES * 2], rows, 1))
+    (tmp_path / "table.tex").write_bytes(latex_bytes(NAMES * 2, rows, 1))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\begin{document}\input{table}\input{table}"
         r"\typeout{WENT ON}\end{document}"
     )
     command = [engine, "-halt-on-error", "-interaction=nonstopmode", main]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    result = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120
+    )
     assert result.returncode == 0, result.stdout[-2000:]
     assert ("WENT ON" in result.stdout) == (main == "paper.tex")
 

@@ -167,7 +167,9 @@ def test_overfitting_is_not_advised_more_training_and_different_sizes_are_named(
     _, results, page, summary = run(
         {**values, "learners": learners, "hidden_sizes": list(range(4, 40))}
     )
-    assert "Models of long (2 of 2) ended with a higher validation loss" in page
+    assert "Models of long (1 of 2) ended with a higher validation loss" in page
+    # The other has only the empty string to learn from, and its loss falls to rounding.
+    assert results.training.set_index("learner").converged["long"] == 1
     assert "Models of short (2 of 2) were still improving" in page
     sizes = results.results.set_index("automaton").hidden_size.to_dict()
     assert f"different output sizes D (NA: {sizes['NA']}; =1.10: {sizes['=1.10']})" in summary
@@ -181,7 +183,7 @@ def test_a_setting_keeps_its_column_and_a_crowded_figure_says_what_it_pools(tmp_
     assert set(results.results.steps.dropna()) == {1, 7}
     assert "model_steps" in results.results
     assert set(results.kl_by_states.averaged_over) == {"steps scale"}
-    assert "and over all values of" not in page
+    assert "and over all values of scale" in page
     assert len(results.comparison) == len(results.results)
     with pytest.raises(FslmError, match="code"):
         results.model(0)

@@ -24,7 +24,7 @@ from tests.studies import TINY, make_here
 class Coin(Language, fslm.LanguageModel):
     """Not an automaton, as far as fslm can tell."""
 
-    alphabet = ("a",)
+    alphabet, form = ("a",), "grammar"
     model = property(lambda self: self)
 
     def __init__(self, stop):
@@ -50,7 +50,7 @@ class Coins(Family):
     language: ClassVar = Coin
 
     def members(self):
-        yield Member({}, "coin", "coin", Size(symbols=1, length=1 / self.stop))
+        yield Member({}, "coin", "coin", Size(symbols=1, length=1 / self.stop, form="grammar"))
 
     @classmethod
     def generate(cls, values, source):

@@ -33,7 +33,7 @@ def solve_visits(
     system, small = sparse.eye_array(size, format="csc") - jumps, size <= _DENSE_STATES
     with np.errstate(all="ignore"):
         if _stops_within(_LONGEST_SOLVED[small], system, final, leaving):
-            return np.maximum(_solved(system, initial), 0) / leaving
+            return np.maximum(solved(system, initial), 0) / leaving
         if not small:
             raise UncomputableError(
                 f"stopping is too rare to compute with among more than {_DENSE_STATES:,} states"
@@ -50,11 +50,11 @@ def _stops_within(
     if final.min() * tokens >= 1 or final.max() * tokens < 1:
         return bool(final.min() * tokens >= 1)
     # If the system is singular but for rounding, this is huge, negative or not a number.
-    left = _solved(system.T.tocsc(), 1 / leaving)
+    left = solved(system.T.tocsc(), 1 / leaving)
     return bool(((left > 0.5) & (left <= tokens)).all())
 
 
-def _solved(system: sparse.csc_array, right: np.ndarray) -> np.ndarray:
+def solved(system: sparse.csc_array, right: np.ndarray) -> np.ndarray:
     if len(right) <= _DENSE_STATES:
         try:
             return np.linalg.solve(system.toarray(), right)

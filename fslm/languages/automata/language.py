@@ -17,9 +17,9 @@ class AutomatonLanguage(Language):
         return self._automaton
 
     def facts(self) -> dict[str, Any]:
-        from fslm.languages.automata.summary import inspect  # it imports scipy; planning must not
+        from fslm.languages.automata.summary import facts_of  # it imports scipy; planning must not
 
-        return inspect(self.model)
+        return facts_of(self.model)
 
     def arrays(self) -> dict[str, Any]:
         automaton = self.model

@@ -57,8 +57,7 @@ class Automaton(OwnLanguageModel):
         self.logits = None if logits is None else numbers(logits, "logits")
         self._check_shapes()
         self.arcs = self._tidy(arcs)
-        self._normalize(np.inf if normalize else tolerance)
-        self._check_stops()
+        self._check_weights(np.inf if normalize else tolerance)
 
     @classmethod
     @checked
@@ -126,8 +125,12 @@ class Automaton(OwnLanguageModel):
         sums = np.bincount(merged, weight[kept]).astype(np.float64)
         return Arcs(source[kept[first]], symbol[kept[first]], target[kept[first]], sums)
 
+    def _check_weights(self, tolerance: float) -> None:
+        self._normalize(tolerance)
+        self._check_stops()
+
     def _normalize(self, tolerance: float) -> None:
-        advice = "not 1; --normalize (in a config, normalize: true) rescales them"
+        advice = "not 1; normalize=True rescales each state's weights alone"
         total = self.initial.sum()
         if total == 0:
             raise FslmError("no state has an initial weight")
@@ -148,7 +151,7 @@ class Automaton(OwnLanguageModel):
         self.arcs = self.arcs._replace(weight=self.arcs.weight / totals[self.arcs.source])
 
     def _check_stops(self) -> None:
-        stops = _closure(self.final > 0, self.arcs.target, self.arcs.source)
+        stops = closure(self.final > 0, self.arcs.target, self.arcs.source)
         for state in np.flatnonzero(self.reachable & ~stops)[:1]:
             raise FslmError(
                 f"state {self.state_names[state]!r} leads to no final weight, "
@@ -158,7 +161,7 @@ class Automaton(OwnLanguageModel):
     @cached_property
     def reachable(self) -> np.ndarray:
         """For each state, whether some prefix leads to it."""
-        return _closure(self.initial > 0, self.arcs.source, self.arcs.target)
+        return closure(self.initial > 0, self.arcs.source, self.arcs.target)
 
     @cached_property
     def deterministic(self) -> bool:
@@ -208,9 +211,7 @@ class Automaton(OwnLanguageModel):
         """After an impossible prefix, every entry is -inf."""
         if self.deterministic:
             return self.log_emissions[self.states_before(strings)]
-        from fslm.languages.automata.forward import (
-            next_log_probs,
-        )  # it imports scipy; planning must not
+        from fslm.languages.automata.forward import next_log_probs  # it imports scipy
 
         return next_log_probs(self.initial, self.moves, self.emissions, strings)
 
@@ -285,7 +286,7 @@ def every_string(alphabet: Sequence[str]) -> Automaton:
     return Automaton(alphabet, [1], [weight], (loops, np.arange(len(loops)), loops, loops + weight))
 
 
-def _closure(seeds: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def closure(seeds: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The states that arcs lead to from the marked ones, these included."""
     neighbours = targets[np.argsort(sources, kind="stable")]
     degree = np.bincount(sources, minlength=len(seeds))

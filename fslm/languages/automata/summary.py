@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fslm.core.arguments import checked
 from fslm.core.errors import UncomputableError
 from fslm.languages.automata import quantities
 from fslm.languages.automata.minimise import minimise
 from fslm.languages.automata.probabilistic import Automaton
 
 
-@checked
-def inspect(automaton: Automaton) -> dict[str, Any]:
+def facts_of(automaton: Automaton) -> dict[str, Any]:
     """Sizes, rank, entropy and expected length. None is not defined, or cannot be computed."""
     deterministic, entropy, length = automaton.deterministic, None, None
     with suppress(UncomputableError):

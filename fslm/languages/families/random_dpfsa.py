@@ -58,6 +58,8 @@ def _all_or_list(value: object) -> object:
 
 
 class RandomDPFSA(Family):
+    """The paper's random deterministic automata."""
+
     family: str = "random_dpfsa"
     states: Sizes = _GRID
     symbols: Sizes = _GRID
@@ -93,13 +95,13 @@ class RandomDPFSA(Family):
         for cell in self._cells():
             states, symbols = cell["states"], cell["symbols"]
             name = " ".join(f"{axis}={value}" for axis, value in cell.items())
-            size = Size(symbols, 5 + 1.5 * symbols, self._floor_rank(cell))
+            size = Size(symbols, 5 + 1.5 * symbols, self._floor_rank(cell), drawn=True)
             yield Member(cell, name, f"{states}x{symbols}", size)
 
     def _floor_rank(self, cell: Mapping[str, int]) -> int:
         return min(cell["rank"], cell["states"] - 1)
 
-    def mean_length(self, spec: Spec, max_length: int) -> float | None:
+    def mean_tokens(self, spec: Spec, max_length: int) -> float | None:
         if spec.recipe["states"] * spec.recipe["symbols"] > _PREVIEWED_ARCS:
             return None
         automaton = self.build(spec.recipe).model

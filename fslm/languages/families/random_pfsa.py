@@ -53,6 +53,8 @@ def random_pfsa(
 
 
 class RandomPFSA(RandomDPFSA):
+    """The same, with each arc split over several targets."""
+
     family: str = "random_pfsa"
     nondeterminism: Sizes = [2]  # noqa: RUF012
 

@@ -1,7 +1,7 @@
 """A yardstick that knows the automaton's arcs and counts the rest: the cost of a finite sample."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -82,12 +82,12 @@ class Oracle(Learner):
     # Of expectation-maximisation, which stands in for counting when paths are hidden.
     iterations: int = Field(30, ge=1, le=10_000)
 
+    knows_arcs: ClassVar[bool] = True
+
     def _fit(self, strings: Strings, seed: int, validation: Strings | None) -> LearnedModel:
         raise FslmError("the oracle needs the automaton, so it can only be a learner of a study")
 
-    def fit_knowing(
-        self, truth: LanguageModel, strings: Strings, seed: int, validation: Strings | None = None
-    ) -> LearnedModel:
+    def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
         if not isinstance(automaton := truth, Automaton):
             raise FslmError("the oracle knows an automaton's arcs, and this language has none")
         check_trainable(strings)

@@ -8,16 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from fslm.core.errors import FslmError
-from fslm.core.strings import Strings, offsets_of, read_only
+from fslm.core.strings import Strings, read_only
 from fslm.learners.base import LearnedModel
+from fslm.learners.plugins.distributions import check_causal, checked_table, lent
 from fslm.learners.plugins.settings import PluginSettings
-
-_PROBED_STRINGS = 16
-
-
-def _lent(strings: Strings) -> Strings:
-    """A copy, since torch.from_numpy writes even to an array that is read-only."""
-    return strings.take(np.arange(len(strings)))
 
 
 class CustomModel(LearnedModel):
@@ -42,34 +36,7 @@ class CustomModel(LearnedModel):
 
     def _next_log_probs(self, strings: Strings) -> np.ndarray:
         with self.learner.blamed():
-            table = np.array(self._user.next_log_probs(self.weights(), _lent(strings)), np.float64)
-            wanted = (len(strings.targets), len(self.alphabet) + 1)
-            if table.shape != wanted:
-                raise FslmError(
-                    f"wrong shape: next_log_probs must return {list(wanted)} "
-                    f"(tokens, vocabulary), but it returned {list(table.shape)}"
-                )
-            if not np.allclose(np.exp(table).sum(axis=1), 1, rtol=0, atol=1e-5):
-                raise FslmError("its next-symbol probabilities do not sum to one")
-        return table
-
-    def check_causal(self, strings: Strings) -> None:
-        """A prefix must get the same distributions, whatever follows it and whatever its batch."""
-        probe = strings.take(np.argsort(-strings.lengths, kind="stable")[:_PROBED_STRINGS])
-        whole = self.next_log_probs(probe)
-        with self.learner.blamed():
-            if not np.allclose(whole, self.next_log_probs(probe), rtol=1e-4, atol=1e-4):
-                raise FslmError("it gives other scores each time that it is asked")
-        for number, length in enumerate(probe.lengths.tolist()):
-            kept, first = length // 2, probe.token_offsets[number]
-            symbols = probe.symbols[probe.offsets[number] :][:kept]
-            prefix = Strings(
-                self.alphabet, symbols, offsets_of(np.array([kept])), np.array([False])
-            )
-            alone = self.next_log_probs(prefix)
-            with self.learner.blamed():
-                if not np.allclose(alone, whole[first : first + kept + 1], rtol=1e-4, atol=1e-4):
-                    raise FslmError("it looks ahead: its output depends on later tokens")
+            return checked_table(self._user.next_log_probs(self.weights(), lent(strings)), strings)
 
 
 class CustomLearner(PluginSettings):
@@ -92,15 +59,15 @@ class CustomLearner(PluginSettings):
             user = self.instance()
             mixed = int(np.random.SeedSequence([seed, self.seed]).generate_state(1)[0])
             asks = validation and "validation" in inspect.signature(user.fit).parameters
-            more = {"validation": _lent(validation)} if validation and asks else {}
-            weights = user.fit(_lent(strings), mixed, **more)
+            more = {"validation": lent(validation)} if validation and asks else {}
+            weights = user.fit(lent(strings), mixed, **more)
             if not isinstance(weights, Mapping) or not all(
                 isinstance(name, str) and np.asarray(array).dtype.kind in "biuf"
                 for name, array in weights.items()
             ):
                 raise FslmError("fit must return a dict from names to arrays of numbers")
         fitted = CustomModel(self, strings.alphabet, weights, user)
-        fitted.check_causal(strings)
+        check_causal(fitted, strings, self.blamed)
         self.confirm(fitted, strings)
         model = self.restore(strings.alphabet, weights)
         model.probe = fitted.probe

@@ -72,7 +72,7 @@ def hashed(values: Mapping[str, Any], place: str = "") -> tuple[dict[str, Any], 
     """A plug-in's settings with the hashes of its code in place of its path, and that code."""
     path, prefix = as_text(values.get("path")), f"{place}." if place else ""
     if not isinstance(path, str | os.PathLike):
-        raise FslmError(f"{prefix}path: give the Python file that defines the learner")
+        raise FslmError(f"{prefix}path: give the Python file that defines the class")
     with located(f"{prefix}path"):
         source = Source.read(path)
         if not (classes := source.class_names()):

@@ -30,7 +30,8 @@ class Measure(Settings):
     """
 
     stage: ClassVar[str] = "measure"
-    # The stages that its files are made from. Models with equal recipes and parents share a file.
+    # The stages that its files are made from, where a language has them.
+    # Models with equal recipes and parents share a file.
     parents: ClassVar[tuple[str, ...]] = ("automaton", "dataset", "train")
     # What it adds to results.csv, and what else its figures need in a row.
     columns: ClassVar[tuple[str, ...]]

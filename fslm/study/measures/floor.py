@@ -7,7 +7,6 @@ than D has a higher one, in a file of its own, so that no KL or checkpoint is ma
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fslm.core.language_model import LanguageModel
 from fslm.languages.automata.probabilistic import Automaton
 from fslm.languages.base import Size
 from fslm.learners.base import Learner
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
     from fslm.study.inputs import Inputs
 
 
-def floor_for_kl_file(truth: LanguageModel, learner: Learner, max_length: int) -> float | None:
+def floor_for_kl_file(truth: object, learner: Learner, max_length: int) -> float | None:
     from fslm.evaluation.floor import floor_of, is_enough
 
     if not (learner.capacity and isinstance(truth, Automaton)):

@@ -9,7 +9,6 @@ from pydantic import Field
 from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.language_model import LanguageModel
-from fslm.core.strings import Strings
 from fslm.learners.neural.settings import NeuralLearner
 from fslm.learners.registry import learner_class
 from fslm.study.measures.base import Measure
@@ -32,10 +31,12 @@ class KL(Measure):
     during_training: bool = False
 
     stage: ClassVar[str] = "evaluate"
+    parents: ClassVar[tuple[str, ...]] = ("automaton", "dataset", "truth", "train")
     columns: ClassVar[tuple[str, ...]] = (
         *("kl", "kl_se", "kl_per_token", "kl_test", "kl_test_se"),
         *("test_entropy", "test_cross_entropy", "mean_length", "capacity_floor"),
         *("validation_size", "validation_loss", "parameters", "steps", "best_step", "stopped_by"),
+        *("perplexity", "perplexity_se", "corpus_size", "nonterminals", "rules"),
     )
     unlisted: ClassVar[tuple[str, ...]] = (
         *("loss_curve", "training_steps", "check_history", "kl_by_position", "tokens_by_position"),
@@ -53,7 +54,7 @@ class KL(Measure):
         """The same KL, on the same strings, of a model in training."""
         from fslm.evaluation.sampled import stepwise_kl
 
-        truth, fresh = inputs.language.model, _fresh(recipe, inputs)
+        fresh, truth = inputs.fresh(recipe)
 
         def kl(model: LanguageModel) -> float:
             try:
@@ -65,25 +66,30 @@ class KL(Measure):
 
     @classmethod
     def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:
-        from fslm.evaluation.scores import score_model
+        from fslm.evaluation.scores import score_model, score_on_corpus
 
-        truth, model, longest = inputs.language.model, inputs.model, recipe["max_length"]
-        values = score_model(truth, model, _fresh(recipe, inputs), inputs.dataset.test)
+        model, test, floor = inputs.model, inputs.dataset.test, None
+        if inputs.language.form == "corpus":
+            values = score_on_corpus(model, test)
+        else:
+            fresh, truth = inputs.fresh(recipe)
+            values = score_model(truth, model, fresh, test, inputs.test_log_probs)
+            floor = floor_for_kl_file(truth, model.learner, recipe["max_length"])
         if strings := inputs.dataset.validation:
             values["validation_loss"] = float(
                 -model.log_probs(strings).sum() / len(strings.targets)
             )
         if model.checks:
             values["checks"] = model.checks
-        if not np.isfinite(
-            [values["kl"], values["kl_test"] or 0, values.get("validation_loss", 0)]
-        ).all():
+        scores = ("kl", "kl_test", "perplexity", "validation_loss")
+        if not np.isfinite([values.get(name) or 0 for name in scores]).all():
             raise FslmError(
-                "the KL is infinite: the model gives no probability to a possible symbol"
+                f"the {'KL' if 'kl' in values else 'perplexity'} is infinite: the model gives no "
+                "probability to a possible symbol"
             )
         return {
             **values,
-            "capacity_floor": floor_for_kl_file(truth, model.learner, longest),
+            "capacity_floor": floor,
             "loss_curve": _thinned(model.loss_curve),
             "training_steps": len(model.loss_curve),
             **{stage: parent.record["facts"] for stage, parent in inputs.parents.items()},
@@ -117,11 +123,6 @@ class KL(Measure):
             "strings, so compare learners more than positions."
         )
         yield Picture("positions", "KL by position", caption, _positions(table))
-
-
-def _fresh(recipe: Mapping[str, Any], inputs: "Inputs") -> Strings:
-    seed = inputs.seed_for("evaluation", recipe)
-    return inputs.language.model.sample(recipe["strings"], seed, recipe["max_length"])
 
 
 def _parameters(values: Mapping[str, Any]) -> int | None:

@@ -7,12 +7,13 @@ from pydantic import create_model
 
 from fslm.core.settings import Settings
 from fslm.learners.base import Learner
-from fslm.study.measures import floor, kl
+from fslm.study.measures import floor, kl, theory
 from fslm.study.measures.base import Draw, Measure
 
 MEASURES: dict[str, type[Measure]] = {
     "kl": kl.KL,
     "floor": floor.Floor,
+    "theory": theory.Theory,
 }
 
 

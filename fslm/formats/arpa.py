@@ -1,0 +1,90 @@
+"""Back-off n-gram models in ARPA's format, read exactly: a back-off is taken only on failure."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from fslm.core import limits
+from fslm.core.errors import FslmError, brief
+from fslm.core.strings import natural
+from fslm.languages.automata.graph import Graph
+
+_START, _END = "<s>", "</s>"
+_TOLERANCE = 1e-3  # some tools print four digits
+_Gram = tuple[str, ...]
+
+
+def _power(text: str) -> float:
+    try:
+        if float(text) < 300:
+            return 10 ** float(text) if float(text) > -99 else 0
+    except ValueError:
+        pass
+    raise FslmError(f"{brief(text)} is not a logarithm to the base 10")
+
+
+def _entries(text: str) -> Iterator[tuple[_Gram, float, float]]:
+    """Each n-gram, its probability and its back-off weight."""
+    order, begun, left = 0, False, dict[int, int]()
+    for line, words in enumerate(map(str.split, text.split("\n")), start=1):
+        whole = "".join(words).lower()
+        try:
+            if not (begun and words):
+                begun |= whole == "\\data\\"
+            elif whole == "\\end\\":
+                break
+            elif found := re.fullmatch(r"ngram([0-9]{1,3})=([0-9]{1,18})", whole):
+                left[int(found[1])] = int(found[2])
+            elif found := re.fullmatch(r"\\([0-9]{1,3})-grams:", whole):
+                order = int(found[1])
+            elif order in left and len(words) - order in (1, 2):
+                left[order] -= 1
+                backoff = _power(words[-1]) if words[order + 1 :] else 1
+                yield tuple(words[1 : order + 1]), _power(words[0]), backoff
+            else:
+                raise FslmError("expected a logarithm, the n-gram's words, and perhaps a back-off")
+        except FslmError as error:
+            raise FslmError(f"line {line}: {error}") from None
+    if not left:
+        raise FslmError("expected an ARPA model, with \\data\\ and then its counts")
+    for order in (order for order, count in left.items() if count):
+        raise FslmError(f"its {order}-grams are not as many as its header says; is it cut short?")
+
+
+def parse(text: str) -> Graph:
+    following: dict[_Gram, dict[str, float]] = {(): {}}
+    backoffs: dict[_Gram, float] = {}
+    for gram, weight, backoff in _entries(text):
+        following.setdefault(gram[:-1], {})[gram[-1]] = weight
+        backoffs |= {gram: backoff} if backoff != 1 else {}
+    histories = {h[:n] for h in (*following, *backoffs) for n in range(len(h) + 1)}
+    states = sorted((h for h in histories if _END not in h), key=lambda h: (len(h), h))
+    alphabet = sorted({w for own in following.values() for w in own} - {_START, _END}, key=natural)
+    limits.check("histories × words", len(states) * len(alphabet), limits.STATES_TIMES_SYMBOLS)
+    state = {history: number for number, history in enumerate(states)}
+    column = {word: number for number, word in enumerate([*alphabet, _END, _START])}
+    weights = np.zeros((len(states), len(column)))
+    targets = np.zeros(weights.shape, np.int64)
+    longer: dict[_Gram, list[_Gram]] = {history: [] for history in states}
+    for history in states[1:]:
+        longer[history[:-1]] += [history] * (history[-1] in column)
+    for history, row in state.items():
+        if history:
+            shorter = next(
+                state[h] for n in range(len(history)) if (h := history[n + 1 :]) in state
+            )
+            weights[row], targets[row] = (
+                backoffs.get(history, 1) * weights[shorter],
+                targets[shorter],
+            )
+        for word, weight in following.get(history, {}).items():
+            weights[row, column[word]] = weight
+        for onward in longer[history]:
+            targets[row, column[onward[-1]]] = state[onward]
+    source, symbol = np.nonzero(weights[:, :-2])
+    arcs = (source, symbol, targets[source, symbol], weights[source, symbol])
+    initial = np.eye(1, len(states), state.get((_START,), 0))[0]
+    names = [" ".join(history) or "( )" for history in states]
+    graph = Graph.checked(alphabet, initial, weights[:, -2], arcs, names, tolerance=_TOLERANCE)
+    return graph.trimmed()

@@ -1,0 +1,113 @@
+"""Next-symbol distributions of any grammar, by Earley's algorithm with sums (Stolcke, 1995).
+
+The chart holds only what the prefix predicts and the next symbol allows. All weights are
+logarithms: a parse that is 1e-400 times less likely may be the only one that goes on.
+"""
+
+import numpy as np
+
+from fslm.core import limits
+from fslm.core.strings import offsets_of, spans
+from fslm.languages.grammars.normal_form import NormalForm
+from fslm.languages.sums import over_paths
+
+# At one position, by the nonterminal that they wait for: the places in a column of the rules
+# that it would complete, their origins, and their weights so far.
+_Waiting = dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+
+def _summed(codes: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct codes in order, and the sum of each."""
+    order = np.argsort(codes, kind="stable")
+    codes = codes[order]
+    starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
+    return codes[starts], np.logaddexp.reduceat(logs[order], starts)
+
+
+def _product(logs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    terms = rows + logs[:, None]
+    tops = terms.max(axis=0, initial=-1e300)
+    return tops + np.log(np.exp(terms - tops).sum(axis=0))
+
+
+class Chart:
+    def __init__(self, form: NormalForm) -> None:
+        self.size, order = len(form.lexical), np.argsort(form.first, kind="stable")
+        self.left, self.second = form.left[order], form.second[order]
+        self.rule_count = np.bincount(form.first, minlength=self.size)
+        self.first_rule = offsets_of(self.rule_count)
+        steps = np.zeros((self.size, self.size))
+        np.add.at(steps, (form.left, form.first), form.weight)
+        corners = np.eye(self.size) + over_paths(steps)
+        with np.errstate(divide="ignore"):
+            self.weight, self.corners = np.log(form.weight[order]), np.log(corners)
+            self.lexical, self.begins = np.log(form.lexical), np.log(corners @ form.lexical)
+            self.empty, self.filled = np.log([form.empty, form.filled])
+
+    def fill(self, table: np.ndarray, symbols: list[int]) -> None:
+        """A row for each prefix, from the empty one. After an impossible one, none is touched."""
+        limits.check("the length of a string to parse", len(symbols), limits.PARSED_LENGTH)
+        size, entries = self.size, 0
+        predicted, column = np.empty((len(table), size)), np.full((len(table), size), -np.inf)
+        waiting: list[_Waiting] = [{}]
+        needed, needs, ends = np.zeros(1, np.int64), np.array([self.filled]), self.empty
+        for place, row in enumerate(table):
+            with np.errstate(divide="ignore"):
+                row[:-1], row[-1] = _product(needs, self.begins[needed]), ends
+                row -= np.logaddexp.reduce(row)
+                if place + 1 == len(table) or row[symbols[place]] == -np.inf:
+                    return
+                predicted[place] = _product(needs, self.corners[needed])
+            column[place] = self.lexical[:, symbols[place]]
+            origins, done, inside = self._complete(column, waiting, place)
+            ends = self.filled + inside[0] if origins[0] == done[0] == 0 else -np.inf
+
+            counts = self.rule_count[done]
+            rules = spans(self.first_rule[done], counts)
+            places = np.repeat(origins, counts) * size + self.left[rules]
+            before = predicted.ravel()[places]
+            kept = np.flatnonzero(before > -np.inf)
+            rules, places, before = rules[kept], places[kept], before[kept]
+            logs, seconds = np.repeat(inside, counts)[kept] + self.weight[rules], self.second[rules]
+            needed, needs = _summed(seconds, before + logs) if len(kept) else (kept, logs)
+            # Only those that the next symbol can begin are kept.
+            following = symbols[min(place + 1, len(symbols) - 1)]
+            kept = np.flatnonzero(self.begins[seconds, following] > -np.inf)
+            waiting.append(self._grouped(seconds[kept], places[kept], logs[kept], column.size))
+            limits.check(
+                "the size of a string's chart", entries := entries + len(kept), limits.CHART_ENTRIES
+            )
+
+    def _grouped(
+        self, seconds: np.ndarray, places: np.ndarray, logs: np.ndarray, room: int
+    ) -> _Waiting:
+        if not len(seconds):
+            return {}
+        codes, logs = _summed(seconds * room + places, logs)
+        seconds, places = np.divmod(codes, room)
+        origins, stops = places // self.size, (np.flatnonzero(np.diff(seconds)) + 1).tolist()
+        return {
+            int(seconds[a]): (places[a:b], origins[a:b], logs[a:b])
+            for a, b in zip([0, *stops], [*stops, len(codes)], strict=True)
+        }
+
+    def _complete(
+        self, column: np.ndarray, waiting: list[_Waiting], place: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All that ends with the symbol at `place`: origins, nonterminals and inside weights."""
+        marks, flat, origin = bytearray(place + 1), column.ravel(), place
+        marked = np.frombuffer(marks, np.bool_)
+        marked[place] = True
+        # A span is complete once the shorter ones that end with it are.
+        while origin > 0:
+            inside = column[origin]
+            for second, (places, origins, logs) in waiting[origin].items():
+                if (weight := inside.item(second)) > -1e300:
+                    flat[places] = np.logaddexp(flat[places], logs + weight)
+                    marked[origins] = True
+            origin = marks.rfind(1, 0, origin)
+        rows = np.flatnonzero(marked)
+        found, done = np.nonzero(column[rows] > -np.inf)
+        result = rows[found], done, column[rows[found], done]
+        column[rows] = -np.inf
+        return result

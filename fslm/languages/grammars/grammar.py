@@ -1,0 +1,110 @@
+"""A probabilistic context-free grammar as a language model."""
+
+from array import array
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from fslm.core import limits
+from fslm.core.arguments import Count, checked
+from fslm.core.errors import UncomputableError
+from fslm.core.language_model import OwnLanguageModel, check_sample_size
+from fslm.core.strings import Strings
+from fslm.languages.grammars.chart import Chart
+from fslm.languages.grammars.normal_form import NormalForm, normal_form
+from fslm.languages.grammars.predictive import Predictor, is_predictable
+from fslm.languages.grammars.rules import Rule, binarised, expansions
+
+
+class Grammar(OwnLanguageModel):
+    """Each nonterminal can be reached, and its rules' positive weights sum to one."""
+
+    def __init__(
+        self, alphabet: Sequence[str], nonterminals: Sequence[str], rules: Sequence[Rule]
+    ) -> None:
+        self.alphabet, self.nonterminals, self.rules = tuple(alphabet), tuple(nonterminals), rules
+        self._sizes = len(nonterminals), len(alphabet)
+        count = binarised(rules, len(nonterminals))[1]
+        limits.check("nonterminals × symbols", count * len(alphabet), limits.STATES_TIMES_SYMBOLS)
+        uses = expansions(rules, nonterminals)
+        self.rule_uses = np.array([uses[left] * weight for left, _, weight in rules])
+        self.expected_length = float(self.rule_uses @ [sum(p < 0 for p in r.right) for r in rules])
+
+    @cached_property
+    def deterministic(self) -> bool:
+        """Whether it is LL(1)."""
+        return is_predictable(self.rules, *self._sizes)
+
+    @cached_property
+    def _form(self) -> NormalForm:
+        return normal_form(self.rules, *self._sizes)
+
+    @cached_property
+    def _parser(self) -> Predictor | Chart:
+        return Predictor(self.rules, *self._sizes) if self.deterministic else Chart(self._form)
+
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
+        """After an impossible prefix, every entry is -inf."""
+        table = np.full((len(strings.targets), len(self.alphabet) + 1), -np.inf)
+        done: dict[bytes, np.ndarray] = {}  # short strings recur
+        for number in np.flatnonzero(strings.token_counts):
+            own = slice(*strings.token_offsets[number : number + 2])
+            rows = table[own]
+            if (first := done.setdefault(strings.targets[own].tobytes(), rows)) is rows:
+                symbols = strings.symbols[slice(*strings.offsets[number : number + 2])]
+                self._parser.fill(rows, symbols.tolist())
+            rows[:] = first
+        return table
+
+    def typical_lengths(self) -> np.ndarray:
+        """Of a sample, in tokens. If they are far below the mean, samples miss what matters."""
+        lengths = self.sample(2_000, seed=1, max_length=limits.PARSED_LENGTH).token_counts
+        if lengths.mean() < 0.5 * self.expected_length:
+            raise UncomputableError("much of its length lies in strings too rare or too long")
+        return lengths
+
+    @cached_property
+    def _choices(self) -> list[tuple[list[float], list[tuple[int, ...]]]]:
+        """For each nonterminal of the normal form: where its rules' shares end, and their parts."""
+        form = self._form
+        own: list[list[tuple[float, tuple[int, ...]]]] = [
+            [(row[symbol], (~symbol,)) for symbol in np.flatnonzero(row).tolist()]
+            for row in form.lexical
+        ]
+        for left, first, second, weight in zip(*(c.tolist() for c in form[-4:]), strict=True):
+            own[left].append((weight, (second, first)))
+        return [(list(accumulate(w for w, _ in r[:-1])), [parts for _, parts in r]) for r in own]
+
+    @checked
+    def sample(self, count: Count, seed: Count = 0, max_length: Count | None = None) -> Strings:
+        """Draw strings; with `max_length`, cut them at that many tokens."""
+        limits.check("the number of strings", count, limits.STRINGS)
+        if max_length is None:
+            check_sample_size(count * self.expected_length, self.expected_length)
+        longest = limits.STRING_LENGTH + 1 if max_length is None else max_length
+        choices, draw = self._choices, _uniform(seed).__next__
+        symbols, offsets = array("i"), array("q", [0])
+        for _ in range(count):
+            # In the normal form, every step comes nearer to a symbol.
+            stack, stop = [0] * (draw() < self._form.filled), len(symbols) + longest
+            while stack and len(symbols) < stop:
+                if (part := stack.pop()) < 0:
+                    symbols.append(~part)
+                else:
+                    edges, parts = choices[part]
+                    stack += parts[bisect(edges, draw())]
+                    if len(stack) > 2 * longest:  # what lies beneath comes after the cut
+                        del stack[:-longest]
+            check_sample_size(len(symbols), len(symbols) - offsets[-1])
+            offsets.append(len(symbols))
+        cut = np.diff(offsets) >= longest
+        return Strings(self.alphabet, np.array(symbols), np.array(offsets), cut)
+
+
+def _uniform(seed: int) -> Iterator[float]:
+    generator = np.random.default_rng(seed)
+    while True:
+        yield from generator.random(4_096).tolist()

@@ -1,0 +1,75 @@
+"""A grammar as a study's language."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fslm.core.errors import FslmError, UncomputableError
+from fslm.core.strings import offsets_of
+from fslm.languages.base import Form, Language
+from fslm.languages.grammars.grammar import Grammar
+from fslm.languages.grammars.rules import Rule
+
+# Parsing costs about the square of a string's length, and the cube once that is long.
+_WORK, _FEWEST, _MOST = 5e6, 30, 2_000
+
+
+class GrammarLanguage(Language):
+    form: ClassVar[Form] = "grammar"
+
+    def __init__(self, grammar: Grammar) -> None:
+        self._grammar = grammar
+
+    @property
+    def model(self) -> Grammar:
+        return self._grammar
+
+    def facts(self) -> dict[str, Any]:
+        grammar, entropy = self.model, (None, None)
+        with suppress(FslmError):
+            entropy = self._entropy()
+        return {
+            "nonterminals": len(grammar.nonterminals),
+            "symbols": len(grammar.alphabet),
+            "rules": len(grammar.rules),
+            "deterministic": grammar.deterministic,
+            "entropy": entropy[0],
+            "entropy_se": entropy[1],
+            "entropy_exact": grammar.deterministic,
+            "expected_length": grammar.expected_length,
+        }
+
+    def _entropy(self) -> Any:
+        """That of derivations is exact, but is that of strings only if each has one."""
+        grammar = self.model
+        if grammar.deterministic:
+            return float(-grammar.rule_uses @ np.log([r.weight for r in grammar.rules])) + 0, 0.0
+        pilot = grammar.typical_lengths()
+        work = np.mean(pilot**2 * np.maximum(1, pilot / 300))
+        if work * _FEWEST > 20 * _WORK:
+            raise UncomputableError("its strings are too long to parse")
+        costs = -grammar.log_probs(grammar.sample(int(np.clip(_WORK / work, _FEWEST, _MOST))))
+        return float(costs.mean()), float(costs.std(ddof=1) / np.sqrt(len(costs)))
+
+    def arrays(self) -> dict[str, Any]:
+        grammar = self.model
+        left, right, weight = zip(*grammar.rules, strict=True)
+        return {
+            "alphabet": grammar.alphabet,
+            "nonterminals": grammar.nonterminals,
+            "rules/left": np.array(left, np.int64),
+            "rules/right": np.array([part for parts in right for part in parts], np.int64),
+            "rules/offsets": offsets_of(np.array(list(map(len, right)))),
+            "rules/weight": np.array(weight, np.float64),
+        }
+
+    @classmethod
+    def restored(cls, arrays: Mapping[str, Any]) -> Self:
+        left, right, offsets, weight = (
+            arrays[f"rules/{name}"].tolist() for name in ("left", "right", "offsets", "weight")
+        )
+        rules = map(Rule, left, (tuple(right[a:b]) for a, b in pairwise(offsets)), weight)
+        return cls(Grammar(arrays["alphabet"], arrays["nonterminals"], list(rules)))

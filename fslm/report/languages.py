@@ -1,0 +1,47 @@
+"""Each language's facts and what theory says of it, beside the best result on it."""
+
+import pandas as pd
+
+from fslm.report.comparison import YARDSTICKS
+from fslm.report.results import LANGUAGE, Results, whole_numbers
+from fslm.report.tables import Table
+
+_COUNTS = {
+    "symbols": "Symbols",
+    "states": "States",
+    "nonterminals": "Nonterminals",
+    "corpus_size": "Strings",
+    "monoid_size": "Monoid",
+}
+_SHOWN = {**_COUNTS, "expected_length": "Length", "entropy": "Entropy"}
+_SHOWN |= {"local_entropy_3": "Local entropy"}
+_FACTS = (
+    *("family", *_COUNTS, "aperiodic", "solvable", "expected_length", "entropy", "entropy_se"),
+    *(f"local_entropy_{window}" for window in range(2, 6)),
+)
+
+
+def _kind(language: pd.Series) -> str | None:
+    if pd.isna(language["aperiodic"]):
+        return None if pd.isna(language["nonterminals"]) else "grammar"
+    if language["aperiodic"]:
+        return "star-free"
+    return "solvable" if language["solvable"] else "not solvable"
+
+
+def languages(cells: pd.DataFrame, results: Results) -> Table:
+    facts = results.table[LANGUAGE].assign(**{name: results.own(name) for name in _FACTS})
+    rivals = cells[~cells["kind"].isin(YARDSTICKS)].sort_values("kl", kind="stable")
+    best = rivals.drop_duplicates(LANGUAGE)[[*LANGUAGE, "label", "kl"]]
+    data = facts.drop_duplicates(LANGUAGE).merge(best, "left", LANGUAGE)
+    data = data.rename(columns={"label": "best_learner"})
+    for name in _COUNTS:
+        data[name] = whole_numbers(data[name])
+    kinds = pd.Series([_kind(row) for _, row in data.iterrows()], data.index, object)
+    names = {"Language": data["automaton"], "Class": kinds, "Best learner": data["best_learner"]}
+    numbers = {results.score.title: data["kl"], **{h: data[n] for n, h in _SHOWN.items()}}
+    names, numbers = (
+        {h: column for h, column in own.items() if h == "Language" or column.notna().any()}
+        for own in (names, numbers)
+    )
+    return Table.of(data, names, numbers)

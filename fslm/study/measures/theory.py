@@ -1,0 +1,42 @@
+"""What theory says of an automaton. All models of one language share the file."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from fslm.languages.automata.probabilistic import Automaton
+from fslm.languages.base import Size
+from fslm.learners.base import Learner
+from fslm.study.measures.base import Draw, Measure
+
+if TYPE_CHECKING:
+    from fslm.study.inputs import Inputs
+
+
+class Theory(Measure):
+    # Named languages and files always have it; this is for the paper's random automata.
+    theory: bool = False
+
+    parents: ClassVar[tuple[str, ...]] = ("automaton",)
+    columns: ClassVar[tuple[str, ...]] = (
+        *("monoid_size", "aperiodic", "solvable"),
+        *(f"local_entropy_{window}" for window in range(2, 6)),
+    )
+
+    def recipe(self) -> dict[str, Any]:
+        return {name: value for name, value in super().recipe().items() if name != "theory"}
+
+    def applies(self, language: Size, learner: Learner) -> bool:
+        return language.form == "automaton" and (self.theory or not language.drawn)
+
+    def particulars(self, learner: Learner, draw: Draw) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:
+        from fslm.languages.automata.theory import theory
+
+        automaton = inputs.language.model
+        assert isinstance(automaton, Automaton)
+        facts = theory(automaton)
+        windows = facts.pop("local_entropy")
+        return facts | {f"local_entropy_{window}": value for window, value in windows.items()}

@@ -1,0 +1,31 @@
+"""What the families share that read a user's file. It enters a key by its content."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from fslm.core.errors import FslmError
+from fslm.core.text import unpacked_name
+from fslm.languages.base import spelt
+from fslm.languages.families.named import Single
+
+
+class FromFile(Single):
+    path: str
+
+    @property
+    @abstractmethod
+    def content(self) -> str:
+        """A digest."""
+
+    def usual_name(self, swept: Mapping[str, Any]) -> str:
+        others = {name: value for name, value in swept.items() if name != "path"}
+        return unpacked_name(Path(self.path)).stem + spelt(others)
+
+    @classmethod
+    def unchanged(cls, content: str, source: str | None) -> Self:
+        family = cls.model_validate_json(str(source))
+        if family.content != content:
+            raise FslmError(f"{family.path} has changed since this run began; run again")
+        return family

@@ -1,0 +1,67 @@
+"""A file of strings."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from fslm.core.errors import FslmError, located, warn
+from fslm.core.strings import Strings
+from fslm.formats.strings import Layout, read_rows
+from fslm.languages.base import Language, Member, Size
+from fslm.languages.corpus import Corpus
+from fslm.languages.datasets import Data
+from fslm.store.keys import digest_of
+from fslm.study.sources.base import FromFile
+
+
+class CorpusFamily(FromFile):
+    family: str = "corpus"
+    test_path: str | None = None
+    format: str | None = None
+    characters: bool = False
+    separator: str | None = Field(None, min_length=1)
+
+    by_content: ClassVar[tuple[str, ...]] = (
+        *("path", "name", "test_path", "format", "characters", "separator"),
+    )
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        layout = Layout(self.format, self.characters, self.separator)
+        parts, seen = [], set[str]()
+        for path in filter(None, (self.path, self.test_path)):
+            rows, declared = read_rows(Path(path), layout, sorted(seen))
+            parts.append([symbols for _, symbols in rows])
+            seen.update(declared or (), *parts[-1])
+            if not declared and (blank := [number for number, symbols in rows if not symbols]):
+                with located(f"{path}: line {blank[0]}"):
+                    warn(f"a blank line is the empty string, and the file has {len(blank):,}")
+        if not seen:
+            raise FslmError(f"{self.path}: it holds no symbol")
+        return Corpus(*(Strings.of(part, sorted(seen)) for part in parts))
+
+    @cached_property
+    def content(self) -> str:
+        return digest_of(self._corpus.arrays())
+
+    def members(self) -> Iterator[Member]:
+        strings = self._corpus.strings
+        size = Size(len(strings.alphabet), float(strings.token_counts.mean()), form="corpus")
+        yield Member({"content": self.content}, self.title, self.content[:12], size)
+
+    def check_data(self, data: Data) -> None:
+        with located(self.path):
+            left = self._corpus.training_strings(data)
+            if left < min(data.test_strings, data.training_strings) and not self.test_path:
+                warn(f"only {left:,} strings are left to train on; lower data.test_strings")
+
+    @classmethod
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        return cls.unchanged(values["content"], source)._corpus
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Any], source: str | None) -> Language:
+        return Corpus.restored(arrays)

@@ -1,0 +1,135 @@
+"""A user's subclass of `fslm.LanguageModel`. Its code enters a key by its hash."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import JsonValue
+
+from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel, OwnLanguageModel
+from fslm.core.strings import Strings, as_strings
+from fslm.languages.base import Form, Language, Member, Size
+from fslm.learners.plugins.distributions import check_causal, checked_table, lent
+from fslm.learners.plugins.running import program_of
+from fslm.learners.plugins.settings import hashed
+from fslm.learners.plugins.source import Source
+from fslm.store.keys import digest_of
+from fslm.study.sources.base import FromFile
+
+_PROBES, _PROBE_LENGTH = 300, 64
+# Planning runs no code of the user's, and so must guess.
+_GUESSED = Size(symbols=2, length=20, form="program")
+
+
+class Checked(OwnLanguageModel):
+    """Whatever the user's code gives is checked, and whatever it raises gets its line."""
+
+    def __init__(self, source: Source, class_name: str, options: Mapping[str, Any]) -> None:
+        self._program, self._name = program_of(source), class_name
+        with self._blamed():
+            self._user = getattr(self._program.main(), class_name)(**copy.deepcopy(dict(options)))
+            if not isinstance(self._user, LanguageModel):
+                raise FslmError("it must be a subclass of fslm.LanguageModel")
+            self.alphabet = tuple(map(str, self._user.alphabet))
+            if not self.alphabet or len({*self.alphabet}) < len(self.alphabet):
+                raise FslmError("its alphabet must name each symbol once")
+
+    def _blamed(self) -> AbstractContextManager[None]:
+        return self._program.running(self._name)
+
+    def _next_log_probs(self, strings: Strings) -> np.ndarray:
+        own = lent(strings)
+        own = Strings(tuple(self._user.alphabet), own.symbols, own.offsets, own.cut)
+        with self._blamed(), np.errstate(divide="ignore"):
+            return checked_table(self._user.next_log_probs(own), strings, may_bar=True)
+
+    def _draw(self, count: int, seed: int, longest: int) -> Strings:
+        if type(self._user).sample is LanguageModel.sample:
+            return super()._draw(count, seed, longest)
+        with self._blamed():
+            strings = as_strings(self._user.sample(count, seed, longest), self.alphabet)
+            if len(strings) != count:
+                raise FslmError(f"sample gave {len(strings):,} strings, and not {count:,}")
+        return strings.cut_at(longest)
+
+    def check(self) -> None:
+        strings = self.sample(_PROBES, 0, _PROBE_LENGTH)
+        check_causal(self, strings, self._blamed)
+        table, again = self.next_log_probs(strings), self.sample(_PROBES, 0, _PROBE_LENGTH)
+        # Each outcome is drawn about as often as its probabilities add up to.
+        chances, drawn = np.exp(table), np.bincount(strings.targets, minlength=table.shape[1])
+        spread = np.sqrt((chances * (1 - chances)).sum(axis=0).clip(0))
+        uneven = (abs(drawn - chances.sum(axis=0)) > 6 * spread + 6).any()
+        with self._blamed():
+            if uneven or np.isinf(table[np.arange(len(table)), strings.targets]).any():
+                raise FslmError("its sample does not follow its next_log_probs")
+            if not np.array_equal(strings.targets, again.targets):
+                raise FslmError("its sample gives other strings for the same seed")
+
+
+class Program(Language):
+    form: ClassVar[Form] = "program"
+
+    def __init__(self, arrays: Mapping[str, Any], family: "ProgramFamily | None" = None) -> None:
+        self._arrays, self._family = dict(arrays), family
+
+    @property
+    def model(self) -> LanguageModel:
+        if self._family is None:
+            raise FslmError(
+                "this language is a Python class, and a stored file never runs code; "
+                "name its file with code="
+            )
+        return self._family.checked
+
+    def facts(self) -> dict[str, Any]:
+        return {"symbols": len(self._arrays["alphabet"])}
+
+    def arrays(self) -> dict[str, Any]:
+        return self._arrays
+
+    @classmethod
+    def restored(cls, arrays: Mapping[str, Any]) -> Self:
+        return cls(arrays)
+
+
+class ProgramFamily(FromFile):
+    family: str = "python"
+    class_name: str | None = None
+    options: dict[str, JsonValue] = {}  # noqa: RUF012
+
+    by_content: ClassVar[tuple[str, ...]] = ("path", "name", "class_name")
+
+    @cached_property
+    def _code(self) -> tuple[dict[str, Any], Source]:
+        return hashed(self.model_dump(include={"path", "class_name"}, exclude_none=True))
+
+    @cached_property
+    def content(self) -> str:
+        return digest_of(self._code[0])
+
+    @cached_property
+    def checked(self) -> Checked:
+        return Checked(self._code[1], self._code[0]["class_name"], self.options)
+
+    def usual_name(self, swept: Mapping[str, Any]) -> str:
+        shown = {n.removeprefix("options."): value for n, value in swept.items()}
+        return super().usual_name(shown)
+
+    def members(self) -> Iterator[Member]:
+        values = {"content": self.content, "class_name": self._code[0]["class_name"]}
+        yield Member(values, self.title, self.title, _GUESSED)
+
+    @classmethod
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        family = cls.unchanged(values["content"], source)
+        family.checked.check()
+        return Program({"alphabet": family.checked.alphabet, "code": (family.content,)}, family)
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Any], source: str | None) -> Language:
+        return Program(arrays, cls.unchanged(arrays["code"][0], source) if source else None)
