@@ -24,6 +24,7 @@ from fslm.study.config import Study
 from fslm.study.experiments import NAMES, Experiments
 from fslm.study.measures.registry import evaluation_settings
 from fslm.study.plan import Plan
+from fslm.study.sources import FAMILIES
 from tests.learners.kinds import small_learner
 from tests.studies import TINY, make_here
 from tests.support import ROOT
@@ -35,10 +36,11 @@ OTHER = {
     **{"rank": 1, "floor": 0.1, "order": 6, "max_order": 1, "steps": 1},
     **{"heads": 2, "validation_fraction": 0.5, "options": {"scale": 2}},
     **{"patience": 1, "schedule": "cosine", "warmup": 3, "clip": 1e-3, "check_every": 16},
-    **{"validation_strings": 10},
+    **{"validation_strings": 10, "group": "Z4", "generators": ["1"], "pattern": "a*."},
+    **{"alphabet": "abc"},
 }
 # What a plug-in's code does to its key is in learners/test_plugins.py.
-NOT_SETTINGS = {"kind", "family", "class_name", "source_sha256", "imports_sha256"}
+NOT_SETTINGS = {"kind", "family", "name", "class_name", "source_sha256", "imports_sha256"}
 
 
 def other_value(settings, name):
@@ -101,10 +103,12 @@ def test_every_setting_of_a_family_changes_its_keys_and_its_languages(name):
 
     kind = GENERATED[name]
     small = {"states": 3, "symbols": 3, "ranks": 2, "replicates": 1}
+    small |= {"number": 1, "group": "Z3", "pattern": "(a|b)*"}
     base = kind.parse({key: value for key, value in small.items() if key in kind.model_fields})
     assert base.family == name
     for setting, changed in changes(base):
-        assert all(a != b for a, b in zip(made(base), made(changed), strict=True)), setting
+        if setting != "replicates" or kind.random:  # else they draw only the data anew
+            assert all(a != b for a, b in zip(made(base), made(changed), strict=True)), setting
 
 
 def test_every_setting_of_the_data_and_the_measures_changes_keys_and_results(tmp_path):
@@ -119,6 +123,9 @@ def test_every_setting_of_the_data_and_the_measures_changes_keys_and_results(tmp
     for section, base in [("data", study.data[0].settings), ("evaluation", study.evaluation)]:
         for name, changed in changes(base):
             if name == "during_training":  # it concerns networks: see study/test_comparing.py
+                continue
+            if name == "theory":  # it only adds a file
+                assert made(evaluation=changed.model_dump())[0][:-1] == first[0]
                 continue
             again = made(**{section: changed.model_dump()})
             assert all(a != b for a, b in zip(first, again, strict=True)), name
@@ -201,7 +208,7 @@ def test_no_default_has_moved():
         "data": config.Data,
         "evaluation": evaluation_settings(),
         "execution": config.Execution,
-        **config.FAMILIES,
+        **FAMILIES,
         **{kind: learner_class(kind) for kind in KINDS},
         **{name: type(getattr(Experiments(), name)) for name in NAMES},
     }

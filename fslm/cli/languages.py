@@ -39,7 +39,7 @@ def language(
             raise FslmError("name a family; `fslm language` alone lists them")
         print("\n".join(registry.listing()))
         return
-    model = registry.language(name, **{"seed": seed, **assignments(settings)})
+    model = registry.language_of(name, {"seed": seed, **assignments(settings)})
     if output:
         save(model, output)
     else:

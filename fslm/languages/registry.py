@@ -1,6 +1,6 @@
 """The families that generate their languages. Those that read a file are in study/sources."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -42,12 +42,21 @@ def listing() -> Iterator[str]:
 
 
 @checked
-def _language(name: str, settings: dict[str, Any], seed: Count, replicate: Count) -> Known:
+def _draw(seed: Count, replicate: Count) -> tuple[int, int]:
+    return seed, replicate
+
+
+def language_of(name: str, settings: Mapping[str, Any]) -> Known:
+    """`settings` may have a `seed` and a `replicate`."""
     if (kind := GENERATED.get(name.lower())) is None:
         raise FslmError(f"unknown family {brief(name)}; {suggestion(name, GENERATED)}")
+    settings = dict(settings)
+    seed, replicate = _draw(settings.pop("seed", 0), settings.pop("replicate", 0))
     plural = {own: axis for axis, own in kind.axes.items()}
     with located(name):
         family = kind.parse({plural.get(key, key): value for key, value in settings.items()})
+        if GENERATED.get(family.family) is not kind:
+            raise FslmError("family: it is given twice")
         specs = list(islice(family.model_copy(update={"replicates": 1}).specs(seed), 2))
         if specs[1:]:
             raise FslmError(f"give one value for each of {', '.join(plural)}")
@@ -57,6 +66,6 @@ def _language(name: str, settings: dict[str, Any], seed: Count, replicate: Count
     return model
 
 
-def language(name: str, /, *, seed: int = 0, replicate: int = 0, **settings: Any) -> Known:
+def language(family: str, *, seed: int = 0, replicate: int = 0, **settings: Any) -> Known:
     """A family's language: an automaton, or a grammar. `seed` and `replicate` draw a random one."""
-    return _language(name, settings, seed, replicate)
+    return language_of(str(family), {**settings, "seed": seed, "replicate": replicate})

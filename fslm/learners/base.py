@@ -108,8 +108,8 @@ class Learner(Settings):
         """A rough cost on one core, for a training set of this size. It sizes chunks."""
 
     def fit_knowing(self, truth: LanguageModel, strings: Strings, seed: int) -> LearnedModel:
-        """How a yardstick learns that `knows_arcs`. No other is shown the language."""
-        raise NotImplementedError
+        """In a study, a yardstick that `knows_arcs` is shown the language, and no other is."""
+        return self.fit(strings, seed)
 
     def check_size(self, symbols: int) -> None:
         """Refuse an alphabet that takes these settings past a limit. Planning calls it too."""

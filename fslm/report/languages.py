@@ -6,15 +6,11 @@ from fslm.report.comparison import YARDSTICKS
 from fslm.report.results import LANGUAGE, Results, whole_numbers
 from fslm.report.tables import Table
 
-_COUNTS = {
-    "symbols": "Symbols",
-    "states": "States",
-    "nonterminals": "Nonterminals",
-    "corpus_size": "Strings",
-    "monoid_size": "Monoid",
+_COUNTS = ("symbols", "states", "nonterminals", "corpus_size", "monoid_size")
+_SHOWN = {
+    **{"symbols": "Symbols", "states": "States", "corpus_size": "Strings", "monoid_size": "Monoid"},
+    **{"expected_length": "Length", "entropy": "Entropy", "local_entropy_3": "Local entropy"},
 }
-_SHOWN = {**_COUNTS, "expected_length": "Length", "entropy": "Entropy"}
-_SHOWN |= {"local_entropy_3": "Local entropy"}
 _FACTS = (
     *("family", *_COUNTS, "aperiodic", "solvable", "expected_length", "entropy", "entropy_se"),
     *(f"local_entropy_{window}" for window in range(2, 6)),

@@ -91,7 +91,7 @@ def test_names_stay_text_in_a_drawing(tmp_path):
     ("arguments", "message"),
     [
         ("inspect gone.yaml", "gone.yaml: No such file"),
-        ("score one.yaml bad.txt", "bad.txt: line 2: the symbol 'c' is outside the alphabet"),
+        ("learn bad.txt --kind ngram -o m.safetensors --alphabet a", "line 2: the symbol 'c' is"),
         ("learn bad.txt --kind lstm -o m.safetensors --set epoch=1", "did you mean 'epochs'"),
         ("learn bad.txt --kind oracle -o m.safetensors", "the oracle needs the automaton"),
         ("sample one.yaml -n 99999999999", "past the limit"),

@@ -30,7 +30,7 @@ def enumerated_kl(p, q, max_length):
 
 def scores(p, q, max_length, count=4_000):
     fresh, test = (p.sample(count, seed, max_length) for seed in (1, 2))
-    return score_model(p, OracleModel(fslm.learner("oracle"), q), fresh, test)
+    return score_model(p, OracleModel(fslm.learner("oracle"), q), fresh, test, p.log_probs(test))
 
 
 @pytest.mark.parametrize("degree", [1, 2])

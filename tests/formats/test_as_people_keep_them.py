@@ -24,7 +24,7 @@ WORDS = f"0\t1\tu\tu\n1\t{-math.log(0.9)}\n0\t2\tg\tg\n2\t{-math.log(0.1)}\n"
 PARITY = "0\t0\t0\t0\n0\t1\t1\t1\n1\t1\t0\t0\n1\t0\t1\t1\n1\n"
 K2 = f"0 1 1 {math.log(0.9)}\n0 1 2 {math.log(0.1)}\n1 2 -1 0\n2\n"
 NORMAL = {"normalize": True}
-DFA = 'digraph { node [shape=doublecircle]; b; node [shape=circle];\n__start0 -> a; a -> b [label="x"]'
+DFA = 'digraph { node [shape=doublecircle]; b; node [shape=box];\n__start0 -> a; a -> b [label="x"]'
 ARPA = """made by hand
 \\data\\
 ngram 1=4
@@ -208,11 +208,11 @@ def test_packed_and_binary_files(tmp_path):
     (tmp_path / "a.att.gz").write_bytes(gzip.compress(b"0 1 a\r\n1\r\n"))
     assert fslm.load(tmp_path / "a.att.gz").alphabet == ("a",)
     (tmp_path / "cut.att.gz").write_bytes(gzip.compress(b"0 1 a\n1\n")[:-9])
-    with pytest.raises(FslmError, match="cut.att.gz: Compressed file ended"):
+    with pytest.raises(FslmError, match=r"cut.att.gz: Compressed file ended"):
         fslm.load(tmp_path / "cut.att.gz")
     if shutil.which("fstcompile"):
         subprocess.run(["fstcompile", "-", tmp_path / "G.fst"], input=b"0 1 1 1\n1\n", check=True)
-        with pytest.raises(FslmError, match="G.fst: it is binary; fstprint"):
+        with pytest.raises(FslmError, match=r"G.fst: it is binary; fstprint"):
             fslm.load(tmp_path / "G.fst")
 
 
@@ -233,7 +233,7 @@ def test_writing_leaves_another_symbol_table_alone(tmp_path):
         assert fslm.counterexample(fslm.load(tmp_path / "lm.att"), automaton) is None
         assert table.read_text() == theirs
     (tmp_path / "lm.att").unlink()
-    with pytest.raises(FslmError, match="lm.att.syms is in the way"):
+    with pytest.raises(FslmError, match=r"lm.att.syms is in the way"):
         fslm.save(figure_one(), tmp_path / "lm.att")
 
 

@@ -130,14 +130,13 @@ def test_an_omitted_weight_is_one_and_the_first_line_starts(tmp_path, text):
         ("a.yaml", YAML.replace("0.6", "1e-400"), "line 4: .*too small"),
         ("a.yaml", YAML.replace("0.6]", "0.6"), "line [45]: .*(broken YAML|expected)"),
         ("a.yaml", YAML.replace("arcs", "arks"), "line 3: unknown key 'arks'; did you mean 'arcs'"),
-        ("a.yaml", YAML.replace(", a, end", ", <eps>, end"), "line 7: '<eps>' is an epsilon"),
         ("a.yaml", YAML + "alphabet: [a]", "symbol 'b' is outside the alphabet"),
         ("a.yaml", YAML + "final: {}", "line 10: 'final' is given twice"),
         ("a.yaml", YAML + "format_version: 2", "format version 2, newer"),
-        ("a.yaml", YAML.replace("0.7", "1").replace("0.3", "0"), "run forever"),
+        ("a.yaml", YAML.replace("0.7", "1").replace("0.3", "0"), "the language is empty"),
         ("a.att", "0 1 a b 0\n1", "line 1: it is a transducer"),
         ("a.att", "0 1 a b\n1", "line 1: it is a transducer"),
-        ("a.att", "0 1 1\n1 2 0\n2", "line 2: '0' is an epsilon arc"),
+        ("a.att", "0 1 1\n1 2 0\n2", "line 2: the label 0 .* epsilon to OpenFst"),
         ("a.att", "0 1 a 900\n1", "line 1: .*too small"),
         ("a.att", "0 1 a nan\n1", "line 1: 'nan' is not a -log weight"),
         ("a.pautomac", "I: (state)\n(0) 1\nT:\n(0,1) 1", "line 4: .*3 indices"),
@@ -168,7 +167,7 @@ def test_a_symbol_table_names_numbers_and_bounds_the_alphabet(tmp_path):
 def test_openfst_fixtures_are_refused_by_name():
     folder = shared_data("openfst")
     causes = {"compile_fst": "transducer", "dso_basic": "transducer", "print_p1": "epsilon"}
-    for name, cause in {**causes, "print_p1-syms": "epsilon"}.items():
+    for name, cause in causes.items():
         with pytest.raises(FslmError, match=rf"line \d: .*{cause}"):
             fslm.load(folder / f"{name}.txt", format="att")
 

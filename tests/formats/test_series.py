@@ -25,6 +25,11 @@ def test_files_as_people_save_them(tmp_path, text):
     assert read(tmp_path, text) == [1.5, -2]
 
 
+@pytest.mark.parametrize("value", ["1,200.50", "1.200,50", "1 200,5", "1\u202f200.5", "1'200.5"])
+def test_thousands_that_cannot_be_decimals(tmp_path, value):
+    assert read(tmp_path, f"t;Wind speed\n1;{value}\n2;7\n") == [1200.5, 7]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -65,7 +65,7 @@ DEFINITIONS = [
     ("first", {}, 8, matches("1.*")),
     ("repeat_01", {}, 8, matches("(01)*")),
     ("tomita", {"number": 1}, 8, matches("1*")),
-    ("tomita", {"number": 2}, 8, matches("(10)*")),
+    ("tomita", {"number": 2}, 8, matches("(10)+")),
     ("tomita", {"number": 3}, 8, tomita_3),
     ("tomita", {"number": 4}, 8, matches("(?!.*000).*")),
     ("tomita", {"number": 5}, 8, lambda s: s.count("0") % 2 == s.count("1") % 2 == 0),

@@ -110,7 +110,7 @@ def test_visits_within_a_length_count_tokens():
 @pytest.mark.parametrize(
     ("arcs", "final", "message"),
     [
-        ([("q", "a", "q", 0.5)], {"q": 0.4}, "state 'q'.*sum to 0.9.*--normalize"),
+        ([("q", "a", "q", 0.5)], {"q": 0.4}, "state 'q'.*sum to 0.9.*normalize=True"),
         ([("q", "a", "r", 0.5), ("r", "a", "r", 1)], {"q": 0.5}, "state 'r'.*run forever"),
         ([("q", "a", "q", -0.5)], {"q": 1.5}, "-0.5 is not a probability"),
         ([("q", "a", "r", 1)], {}, "state 'r' has no arc"),

@@ -12,7 +12,7 @@ from fslm.languages.families.named import Named
 _Table = Mapping[str, str]
 _TOMITA: dict[int, tuple[_Table, str]] = {
     1: ({"a": "- a"}, "a"),
-    2: ({"a": "- b", "b": "a -"}, "a"),
+    2: ({"a": "- b", "b": "c -", "c": "- b"}, "c"),  # AALpy leaves the empty string out
     3: ({"a": "a b", "b": "c a", "c": "d -", "d": "c d"}, "a b d"),
     4: ({"a": "b a", "b": "c a", "c": "- a"}, "a b c"),
     5: ({"a": "b c", "b": "a d", "c": "d a", "d": "c b"}, "a"),
