@@ -12,6 +12,7 @@ automata:
     symbols: [2, 4, 8]
     ranks: all # every power of two up to min(states, symbols); or a list
     replicates: 1
+  # - {family: dyck, depth: 2} # `fslm language` lists the named ones
   # - {family: file, path: my-language.yaml}
 
 data:
