@@ -76,9 +76,8 @@ class _Contents:
         yield "comparison", comparison.comparison(self.cells, results)
         yield "overview", comparison.overview(self.cells, self.score)
         yield "languages", languages.languages(self.cells, results)
-        if self.score == KL:
-            yield "regression", paper_tables.coefficients(self.regression)
-            yield "kl_by_states", paper_tables.by_states(self.table, self.terms)
+        yield "regression", paper_tables.coefficients(self.regression)
+        yield "kl_by_states", paper_tables.by_states(self.table, self.terms)
         yield "training", curves.endings(results)
         if everything.chosen:
             yield "selection", comparison.selection(self.candidates, everything)

@@ -171,6 +171,12 @@ def test_a_corpus_is_split_selected_and_compared_by_perplexity():
     assert page.split("<h2>Settings")[0].count(" KL") == 1  # to say that it has none
 
 
+def test_a_corpus_through_the_engine(tmp_path):
+    family = {"family": "corpus", "path": "words.txt", "characters": True}
+    folder = Folder(tmp_path, {**BASE, "languages": [family], "learners": {"uniform": None}})
+    assert "uniform    5.0000" in folder.snakemake().text
+
+
 def test_a_test_file_is_used_whole_and_a_mixed_study_keeps_its_scores_apart(tmp_path):
     (tmp_path / "test.txt").write_text("abz\n" * 33)
     corpus = {"family": "corpus", "path": "words.txt", "test_path": "test.txt", "characters": True}
