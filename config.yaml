@@ -1,4 +1,4 @@
-# The quick study: the paper's experiment on 23 automata, in three to four minutes on two cores.
+# The quick study: the paper's experiment on 23 automata, in two to three minutes on two cores.
 # Change anything and run again; only what depends on the change is made again.
 # An omitted key takes the paper's value. docs/config.md lists every key.
 
