@@ -39,7 +39,8 @@ def language(
             raise FslmError("name a family; `fslm language` alone lists them")
         print("\n".join(registry.listing()))
         return
-    model = registry.language_of(name, {"seed": seed, **assignments(settings)})
+    given = assignments(settings, literal=registry.text_settings(name))
+    model = registry.language_of(name, {"seed": seed, **given})
     if output:
         save(model, output)
     else:

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 
 _LONGEST_MESSAGE = 700
 _PLACE = ContextVar("place", default="")
+_QUIET = ContextVar("quiet", default=False)
 _REPR = reprlib.Repr()
 _REPR.maxlevel, _REPR.maxstring = 2, 60
 
@@ -37,9 +38,19 @@ def located(place: object) -> Iterator[None]:
         _PLACE.reset(before)
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    before = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(before)
+
+
 def warn(message: str) -> None:
     """The input was read, but may not mean what its author thinks."""
-    logging.getLogger("fslm").warning("fslm: warning: %s", clipped(_PLACE.get() + message))
+    if not _QUIET.get():
+        logging.getLogger("fslm").warning("fslm: warning: %s", clipped(_PLACE.get() + message))
 
 
 def some(names: Sequence[object]) -> str:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from fslm.core.errors import FslmError, brief, warn
 from fslm.formats.att_labels import Labels
-from fslm.formats.builder import Builder, is_epsilon
+from fslm.formats.builder import Builder, is_epsilon, probability
 from fslm.languages.automata.graph import Graph
 
 # OpenFst keeps weights as 32-bit floats, and may print six digits of them.
 _TOLERANCE = 2e-5
+_STRAY_TAB = re.compile(r"^\S+\t[0-9]+\t$", re.MULTILINE)
 _BACK_OFF = re.compile(r"#[0-9]+")
 
 
@@ -58,7 +59,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
         cells = [cell.strip() or cell[:1] for cell in cells]
         while cells[4:] and not cells[-1].strip():
             cells.pop()
-        if len(cells) < 3 or not all(len(cell.split()) == 1 for cell in cells[:2]):
+        if cells[2:] in ([], [""]) or not all(len(cell.split()) == 1 for cell in cells[:2]):
             yield number, line.split()
         elif cells[2].strip():
             yield number, cells if cells[2:3] == cells[3:4] else line.split()
@@ -134,8 +135,11 @@ def _several(line: int) -> FslmError:
 
 
 def _probability(fields: list[str], sign: int) -> float:
+    """With no sign, the weight is not a logarithm."""
     if not fields:
         return 1.0
+    if not sign:
+        return probability(fields[0])
     if not _is_number(fields[0]) or not sign * float(fields[0]) < 700:
         raise FslmError(f"{brief(fields[0])} is not a -log weight")
     value = math.exp(sign * float(fields[0]))
@@ -212,6 +216,14 @@ def parse(
             )
         elif text.final_weights:
             warn("its fourth column is read as the label again; for weights, --format acceptor")
+    if not graph.is_stochastic and not graph.unweighted:
+        with suppress(FslmError):
+            if _filled(text, labels, columns, 0).build(tolerance=_TOLERANCE).is_stochastic:
+                warn("its weights look like probabilities, but are read as -log; write -ln(p)")
+    stray = _STRAY_TAB.search(content)
+    if stray and not all(line.count("\t") > 1 for line in content.split("\n") if line.strip()):
+        number = content.count("\n", 0, stray.start()) + 1
+        warn(f"line {number} ends in a tab, and is read as a final state; an empty label is <eps>")
     if dialect.starts_at_zero is None and start != "0" and "0" in builder.states:
         lost = not graph.reachable[graph.state_names.index("0")]
         if lost or columns == 2:

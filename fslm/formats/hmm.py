@@ -21,13 +21,15 @@ _Row = list[float] | dict[str, float]
 
 
 def is_hmm(text: str) -> bool:
-    return has_key(text, "emissions")
+    return has_key(text, "emissions") or has_key(text, "emission")
 
 
 class _Reader(Sections):
     known: ClassVar[tuple[str, ...]] = (
         *("initial", "transitions", "emissions", "states", "alphabet", "mean_length"),
     )
+
+    hints: ClassVar[dict[str, str]] = {"final": "an HMM stops alike everywhere, by mean_length"}
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -88,7 +90,7 @@ def _distribution(
         if not (total := weights.sum()) or (abs(total - 1) > _TOLERANCE and not normalize):
             raise FslmError(
                 f"this row sums to {total:.10g}, not 1; each state has a row, not a column, and "
-                f"{NORMALIZE} rescales it"
+                f"{NORMALIZE} rescales it, but pushing does not"
             )
     return weights / total
 

@@ -52,7 +52,8 @@ def format_of(path: Path, given: str | None = None) -> str:
         return found
     raise FslmError(
         f"{path}: its name does not give its format; end it in .yaml, .att, .pcfg, .dot, .arpa, "
-        ".h5 or .safetensors, or give --format"
+        ".h5 or .safetensors, or give --format. In a study, a file of strings is family: corpus, "
+        "and a class family: python; `fslm language` writes a named language"
     )
 
 
@@ -85,7 +86,10 @@ def _text_of(path: Path) -> str:
 
 def _read_grammar(text: str, reading: Reading) -> Read:
     if reading.epsilon or reading.mean_length is not None:
-        raise FslmError("epsilon and mean_length are for automata; a grammar's weights decide")
+        raise FslmError(
+            "epsilon and mean_length are for automata; in a grammar, the weights decide the "
+            "length, and the empty string is nothing at all, as in S -> [0.5]"
+        )
     alphabet, names, rules, _ = pcfg.written(text)
     content = {
         "names": (alphabet, list(names)),
@@ -135,7 +139,7 @@ def read_language(path: Path, reading: Reading) -> Read:
         if format in att.DIALECTS:
             graph = att.parse(text, table, att.DIALECTS[format], reading.epsilon)
         elif format == "yaml" and hmm.is_hmm(text):
-            graph = hmm.parse(text, bool(reading.normalize), reading.mean_length)
+            graph = hmm.parse(text, reading.normalize is True, reading.mean_length)
             reading = Reading(epsilon=reading.epsilon)
         else:
             graph = _graph_of(text, format)

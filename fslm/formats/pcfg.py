@@ -10,7 +10,7 @@ import numpy as np
 from fslm.core import limits
 from fslm.core.errors import FslmError, UncomputableError, brief, located, some, suggestion, warn
 from fslm.core.strings import natural
-from fslm.formats.builder import probability
+from fslm.formats.builder import is_epsilon, probability
 from fslm.languages.automata.weighting import NORMALIZE, PUSH, Normalize
 from fslm.languages.grammars import rules as analysis
 from fslm.languages.grammars.grammar import Grammar
@@ -120,6 +120,8 @@ def written(text: str) -> tuple[list[str], dict[str, int], list[Rule], list[int]
 
 def parse(text: str, normalize: Normalize) -> Grammar:
     alphabet, lines, rules, unweighted = written(text)
+    for name in filter(is_epsilon, alphabet):
+        warn(f"{name!r} is read as a symbol; the empty string is nothing at all, as in S -> [0.5]")
     names, kept = list(lines), analysis.reachable(rules)
     if unused := [name for number, name in enumerate(names) if number not in kept]:
         warn(f"the start, {names[0]}, never leads to {some(unused)}; %start NAME names another")

@@ -38,18 +38,35 @@ def _gives_length(words: list[str]) -> bool:
     return bool(words) and is_count(words[0]) and int(words[0]) == len(words) - 1
 
 
-def format_shown(lines: list[Line]) -> str:
-    """Plain, unless every line speaks for another format."""
+def _counted_format(lines: list[Line], surely: bool) -> str | None:
     filled = [text for _, text in lines if text.strip()]
     header, body = filled[0].split() if filled else [], filled[1:]
     counted = len(header) == 2 and all(map(is_count, header)) and bool(body)
-    if counted and (int(header[0]) == len(body) or len(body) >= 10):
+    if counted and (int(header[0]) == len(body) or len(body) >= (10 if surely else 3)):
         if all(_gives_length(text.split()) for text in body):
             return "pautomac"
         if all(text.split()[0] in _LABELS and _gives_length(text.split()[1:]) for text in body):
             return "abbadingo"
+    return None
+
+
+def format_shown(lines: list[Line]) -> str:
+    """Plain, unless every line speaks for another format."""
+    filled = [text for _, text in lines if text.strip()]
     labelled = re.compile(r"(?!.*\b(true|false)\b.*\t)[^\t]*\t(true|false)\s*", re.IGNORECASE)
-    return "labelled" if filled and all(map(labelled.fullmatch, filled)) else "plain"
+    other = "labelled" if filled and all(map(labelled.fullmatch, filled)) else "plain"
+    return _counted_format(lines, surely=True) or other
+
+
+def format_suspected(lines: list[Line]) -> str | None:
+    """Of lines that could well be plain strings."""
+    body = [text for _, text in lines if text.strip()][1:]  # the first may be a header
+    for gap in "\t,;" if len(body) > 1 else "":
+        if all(text.count(gap) == 1 for text in body):
+            for side in (0, 1):
+                if all(text.split(gap)[side].strip().lower() in _LABELS for text in body):
+                    return "labelled"
+    return _counted_format(lines, surely=False)
 
 
 def _counted(lines: list[Line], name: str, skip: int) -> tuple[list[Row], int]:

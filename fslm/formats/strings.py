@@ -60,6 +60,17 @@ def _one_spelling(rows: list[Row], alphabet: Sequence[str]) -> list[Row]:
     return [(number, [changes.get(name, name) for name in symbols]) for number, symbols in rows]
 
 
+def _judged(lines: list[Line]) -> str:
+    if (format := string_lines.format_shown(lines)) in _SHOWN:
+        warn(f"read as --format {format}, since it has {_SHOWN[format]}")
+    elif other := string_lines.format_suspected(lines):
+        warn(
+            f"each whole line is read as a string, but it looks like --format {other}, which has "
+            f"{_SHOWN[other]}. Give that, or --format plain"
+        )
+    return format
+
+
 def read_rows(
     path: Path, layout: Layout, alphabet: Sequence[str] | None = None
 ) -> tuple[list[Row], list[str] | None]:
@@ -76,8 +87,7 @@ def read_rows(
         limits.check("the number of lines", text.count("\n"), limits.STRINGS)
         lines, declared = list(enumerate(text.removesuffix("\n").split("\n"), start=1)), None
         format = format or ("pautomac" if "pautomac" in path.name.lower() else "")
-        if not format and (format := string_lines.format_shown(lines)) in _SHOWN:
-            warn(f"read as --format {format}, since it has {_SHOWN[format]}")
+        format = format or _judged(lines)
         if format == "pautomac":
             rows, declared = string_lines.pautomac_rows(lines)
         elif format == "abbadingo":

@@ -36,6 +36,7 @@ class Sections(ABC):
     """One document, which is a mapping."""
 
     known: ClassVar[tuple[str, ...]]  # the first three are needed
+    hints: ClassVar[dict[str, str]] = {}  # for other keys
 
     def __init__(self, text: str) -> None:
         self.events: Iterator[Any] = yaml.parse(text, _LOADER)
@@ -98,7 +99,8 @@ class Sections(ABC):
             elif key in self.known:
                 self.section(key, self.next())
             else:
-                raise FslmError(f"unknown key {key!r}; {suggestion(key, self.known)}")
+                hint = self.hints.get(key) or suggestion(key, self.known)
+                raise FslmError(f"unknown key {key!r}; {hint}")
         self.next()
         if not isinstance(self.next(), yaml.StreamEndEvent):
             raise FslmError("a second document begins here; a file holds one automaton")

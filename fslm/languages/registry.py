@@ -41,6 +41,11 @@ def listing() -> Iterator[str]:
         yield f"{name:<20}{str(family.__doc__).splitlines()[0]}\n{'':<19}{spelt(defaults)}"
 
 
+def text_settings(name: str) -> list[str]:
+    fields = GENERATED[name.lower()].model_fields if name.lower() in GENERATED else {}
+    return [key for key, field in fields.items() if field.annotation in (str, str | None)]
+
+
 @checked
 def _draw(seed: Count, replicate: Count) -> tuple[int, int]:
     return seed, replicate

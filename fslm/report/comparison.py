@@ -47,7 +47,7 @@ def _with_settings(cells: pd.DataFrame, results: Results, columns: Sequence[str]
 
 
 def _spread(kl: float, sd: float) -> str:
-    return number(kl) if np.isnan(sd) else f"{number(kl)} ± {sd:.2g}"
+    return number(kl) if np.isnan(sd) else f"{number(kl)} ± {sd * (sd > 1e-10 * abs(kl)):.2g}"
 
 
 def comparison(cells: pd.DataFrame, results: Results) -> Table:

@@ -1,6 +1,6 @@
 """KEY=VALUE on a command line. Snakemake's own reading would turn nested values into text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from fslm.core import limits
@@ -16,8 +16,8 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
-    """Dots in a key nest it, and a value is YAML."""
+def assignments(texts: Iterable[str] | None, literal: Collection[str] = ()) -> dict[str, Any]:
+    """Dots in a key nest it, and a value is YAML, unless its key is `literal`."""
     values: dict[str, Any] = {}
     for text in texts or []:
         key, equals, value_text = text.partition("=")
@@ -25,7 +25,7 @@ def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
             raise FslmError(f"expected KEY=VALUE, got {brief(text)}")
         with located(clipped(key, 80)):
             limits.check("its depth", key.count("."), limits.CONFIG_DEPTH)
-            value = parse_yaml(value_text)
+            value: Any = value_text if key.strip() in literal else parse_yaml(value_text)
         for name in reversed(key.strip().split(".")):
             value = {name: value}
         values = merged(values, value)

@@ -120,6 +120,11 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     assert peak * (1 if sys.platform == "darwin" else 1024) < 2e9
 
 
+def test_a_pattern_is_taken_as_typed(tmp_path):
+    run("language", "regex", "--set", "pattern=[ab]+ #", "-o", "r.yaml")
+    assert all(string[-2:] == (" ", "#") for string in fslm.load(tmp_path / "r.yaml").sample(5))
+
+
 def test_a_named_language_is_listed_written_and_read_by_every_command(tmp_path):
     assert "brackets=2 depth=3" in run("language")
     run("language", "dyck", "--set", "depth=null", "--set", "mean_length=2", "-o", "d.pcfg")

@@ -29,6 +29,13 @@ class Coin(fslm.LanguageModel):
     def next_log_probs(self, strings):
         return np.tile(self.row, (len(strings.targets), 1))
 """
+OWN_SAMPLE = """
+    def sample(self, n, seed, longest):
+        draw = np.random.default_rng(seed)
+        return [draw.choice(["h", "h", "t"], k).tolist() for k in {}]
+
+    def next"""
+UNSEEDED = "np.log(np.random.default_rng().dirichlet([5, 5, 5]))"
 WORDS = [f"{'ab' * (n % 3)}{n:b}" for n in range(90)]
 
 
@@ -139,12 +146,43 @@ def test_a_python_class_through_the_engine(tmp_path):
             "    def sample(self, n, seed, longest):\n        return ['ht'] * n\n    def next",
             "sample does not follow",
         ),
+        ("    def next", OWN_SAMPLE.format("np.full(n, 3)"), "sample does not follow"),
+        ('("h", "t")', '{"h", "t"}', "its alphabet is a set"),
+        ("np.log([heads, 0.75 - heads, 0.25])", UNSEEDED, "not the same language each time"),
     ],
 )
 def test_a_class_that_is_no_language_is_refused(tmp_path, old, new, cause):
     (tmp_path / "coin.py").write_text(COIN.replace(old, new))
     with pytest.raises(FslmError, match=cause):
         run([{"family": "python", "path": "coin.py"}])
+
+
+def test_a_class_may_sample_for_itself(tmp_path):
+    own = OWN_SAMPLE.format("draw.geometric(0.25, n) - 1")
+    (tmp_path / "coin.py").write_text(COIN.replace("    def next", own))
+    _, results, _, _ = run([{"family": "python", "path": "coin.py"}], learners={"uniform": None})
+    assert results.results.mean_length[0] == pytest.approx(3, abs=1.5)
+
+
+def test_old_models_are_never_scored_against_a_class_that_has_changed(tmp_path):
+    (tmp_path / "heads.txt").write_text("0.5")
+    reading = "heads = float(np.loadtxt('heads.txt'))\n        self.row ="
+    (tmp_path / "coin.py").write_text(COIN.replace("self.row =", reading))
+    family = [{"family": "python", "path": "coin.py"}]
+    run(family)
+    (tmp_path / "heads.txt").write_text("0.4")
+    with pytest.raises(FslmError, match="not the same language"):
+        run(family, evaluation={"strings": 77})
+
+
+def test_a_test_file_that_was_trained_on_is_warned_of_once(tmp_path, caplog):
+    family = [{"family": "corpus", "path": "words.txt", "test_path": "t.txt", "characters": True}]
+    (tmp_path / "t.txt").write_text("\n".join(f"{word}a" for word in WORDS[:30]))
+    keys(languages=family)
+    assert "training file" not in caplog.text
+    (tmp_path / "t.txt").write_text("\n".join(WORDS[:30]))
+    run(family, learners={"uniform": None})
+    assert caplog.text.count("t.txt: 30 of its 30 strings are in the training file") == 1
 
 
 def test_a_corpus_is_split_selected_and_compared_by_perplexity():
@@ -185,6 +223,7 @@ def test_a_test_file_is_used_whole_and_a_mixed_study_keeps_its_scores_apart(tmp_
     assert results.comparison.automaton.tolist() == ["parity"]
     assert fslm.results("results/tiny/corpora").comparison.automaton.tolist() == ["words"]
     assert 'href="corpora/report.html"' in page
+    assert "on corpora, which this page leaves out: 1." in page
     assert "Mean KL" in summary
     assert "Mean perplexity" in summary
 

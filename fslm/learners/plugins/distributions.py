@@ -31,7 +31,7 @@ def checked_table(given: Any, strings: Strings, may_bar: bool = False) -> np.nda
     dead = before > before[np.arange(len(table)) - strings.positions]
     table[dead] = -np.inf
     if not np.allclose(np.exp(table).sum(axis=1)[~dead], 1, rtol=0, atol=1e-5):
-        raise FslmError("its next-symbol probabilities do not sum to one")
+        raise FslmError("its next-symbol probabilities do not sum to one; give their natural logs")
     return table
 
 

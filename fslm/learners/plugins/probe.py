@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from fslm.core.errors import FslmError
+from fslm.core.language_model import LanguageModel
 from fslm.core.strings import Strings, offsets_of, spans
-from fslm.learners.base import LearnedModel
 
 _STRINGS, _LONGEST = 16, 256
 _LEAST = -1e4  # JSON has no infinity
 
 
-def _scores(model: LearnedModel, strings: Strings) -> np.ndarray:
+def _scores(model: LanguageModel, strings: Strings) -> np.ndarray:
     return np.maximum(model._target_log_probs(strings), _LEAST)
 
 
-def take_probe(model: LearnedModel, strings: Strings) -> dict[str, Any]:
+def take_probe(model: LanguageModel, strings: Strings, count: int = _STRINGS) -> dict[str, Any]:
     """Of strings spread over `strings`, and the longest."""
-    spread = np.arange(len(strings))[:: -(-len(strings) // _STRINGS)]
+    spread = np.arange(len(strings))[:: -(-len(strings) // count)]
     chosen = np.append(spread, strings.lengths.argmax())
     lengths = np.minimum(strings.lengths[chosen], _LONGEST)
     arrays = {
@@ -31,8 +31,12 @@ def take_probe(model: LearnedModel, strings: Strings) -> dict[str, Any]:
     return {name: array.tolist() for name, array in {**arrays, "scores": scores}.items()}
 
 
-def check_probe(model: LearnedModel, probe: Mapping[str, Any], advice: str) -> None:
+def agrees_with(model: LanguageModel, probe: Mapping[str, Any]) -> bool:
     strings = Strings(model.alphabet, probe["symbols"], probe["offsets"], probe["cut"])
     # Loose enough for another processor's rounding.
-    if not np.allclose(_scores(model, strings), probe["scores"], rtol=2e-4, atol=2e-4):
+    return np.allclose(_scores(model, strings), probe["scores"], rtol=2e-4, atol=2e-4)
+
+
+def check_probe(model: LanguageModel, probe: Mapping[str, Any], advice: str) -> None:
+    if not agrees_with(model, probe):
         raise FslmError(f"it scores differently after saving and loading; {advice}")

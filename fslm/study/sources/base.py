@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, without_warnings
 from fslm.core.text import unpacked_name
 from fslm.languages.base import spelt
 from fslm.languages.families.named import Single
@@ -26,6 +26,8 @@ class FromFile(Single):
     @classmethod
     def unchanged(cls, content: str, source: str | None) -> Self:
         family = cls.model_validate_json(str(source))
-        if family.content != content:
+        with without_warnings():  # planning gave them
+            same = family.content == content
+        if not same:
             raise FslmError(f"{family.path} has changed since this run began; run again")
         return family

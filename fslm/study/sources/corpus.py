@@ -1,5 +1,6 @@
 """A file of strings."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,18 @@ from fslm.languages.corpus import Corpus
 from fslm.languages.datasets import Data
 from fslm.store.keys import digest_of
 from fslm.study.sources.base import FromFile
+
+
+def _doubt_overlap(training: list[list[str]], test: list[list[str]]) -> None:
+    """Some strings recur in any corpus; these should do so no more than the training ones."""
+    copies = Counter(map(tuple, training))
+    usual = sum(count for count in copies.values() if count > 1) / len(training)
+    shared = sum(tuple(string) in copies for string in test)
+    if shared > (usual + 0.05) * len(test) + 2 * len(test) ** 0.5:
+        warn(
+            f"{shared:,} of its {len(test):,} strings are in the training file too, where only "
+            f"{usual:.0%} recur; perplexity on strings that were trained on is too low"
+        )
 
 
 class CorpusFamily(FromFile):
@@ -41,6 +54,9 @@ class CorpusFamily(FromFile):
                     warn(f"a blank line is the empty string, and the file has {len(blank):,}")
         if not seen:
             raise FslmError(f"{self.path}: it holds no symbol")
+        if self.test_path:
+            with located(self.test_path):
+                _doubt_overlap(*parts)
         return Corpus(*(Strings.of(part, sorted(seen)) for part in parts))
 
     @cached_property

@@ -1,7 +1,7 @@
 """A user's subclass of `fslm.LanguageModel`. Its code enters a key by its hash."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from fslm.core.language_model import LanguageModel, OwnLanguageModel
 from fslm.core.strings import Strings, as_strings
 from fslm.languages.base import Form, Language, Member, Size
 from fslm.learners.plugins.distributions import check_causal, checked_table, lent
+from fslm.learners.plugins.probe import agrees_with, take_probe
 from fslm.learners.plugins.running import program_of
 from fslm.learners.plugins.settings import hashed
 from fslm.learners.plugins.source import Source
@@ -34,6 +35,8 @@ class Checked(OwnLanguageModel):
             self._user = getattr(self._program.main(), class_name)(**copy.deepcopy(dict(options)))
             if not isinstance(self._user, LanguageModel):
                 raise FslmError("it must be a subclass of fslm.LanguageModel")
+            if isinstance(self._user.alphabet, Set):
+                raise FslmError("its alphabet is a set, which has no order; make it a tuple")
             self.alphabet = tuple(map(str, self._user.alphabet))
             if not self.alphabet or len({*self.alphabet}) < len(self.alphabet):
                 raise FslmError("its alphabet must name each symbol once")
@@ -56,19 +59,39 @@ class Checked(OwnLanguageModel):
                 raise FslmError(f"sample gave {len(strings):,} strings, and not {count:,}")
         return strings.cut_at(longest)
 
-    def check(self) -> None:
+    def probe(self) -> dict[str, Any]:
+        """Some strings with their scores, once it has passed its checks."""
         strings = self.sample(_PROBES, 0, _PROBE_LENGTH)
         check_causal(self, strings, self._blamed)
         table, again = self.next_log_probs(strings), self.sample(_PROBES, 0, _PROBE_LENGTH)
-        # Each outcome is drawn about as often as its probabilities add up to.
-        chances, drawn = np.exp(table), np.bincount(strings.targets, minlength=table.shape[1])
-        spread = np.sqrt((chances * (1 - chances)).sum(axis=0).clip(0))
-        uneven = (abs(drawn - chances.sum(axis=0)) > 6 * spread + 6).any()
         with self._blamed():
-            if uneven or np.isinf(table[np.arange(len(table)), strings.targets]).any():
+            if not _follows(strings, np.exp(table)):
                 raise FslmError("its sample does not follow its next_log_probs")
             if not np.array_equal(strings.targets, again.targets):
                 raise FslmError("its sample gives other strings for the same seed")
+        return take_probe(self, strings, _PROBES)
+
+    def check_same(self, alphabet: tuple[str, ...], probe: Mapping[str, Any]) -> None:
+        """Or else data of one language would be scored against another."""
+        if self.alphabet != alphabet or not agrees_with(self, probe):
+            with self._blamed():
+                raise FslmError(
+                    "it is not the same language each time that it is made; seed whatever is "
+                    "random in it, and after changing a file that it opens, edit a comment in it"
+                )
+
+
+def _follows(strings: Strings, chances: np.ndarray) -> bool:
+    """Each outcome comes as often as its chances add up to: in all, by position and by chance."""
+    outcomes = np.arange(chances.shape[1])
+    drawn = strings.targets[:, None] == outcomes
+    for group in (0, strings.positions[:, None], (8 * chances).astype(np.int64)):
+        cells = np.broadcast_to(group * len(outcomes) + outcomes, chances.shape).ravel()
+        excess = np.bincount(cells, (drawn - chances).ravel())
+        variance = np.bincount(cells, (chances * (1 - chances)).ravel()).clip(0)
+        if (abs(excess) > 6 * np.sqrt(variance) + 6).any():
+            return False
+    return bool(chances[drawn].all())
 
 
 class Program(Language):
@@ -127,9 +150,15 @@ class ProgramFamily(FromFile):
     @classmethod
     def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
         family = cls.unchanged(values["content"], source)
-        family.checked.check()
-        return Program({"alphabet": family.checked.alphabet, "code": (family.content,)}, family)
+        probe = {f"probe/{name}": np.array(own) for name, own in family.checked.probe().items()}
+        arrays = {"alphabet": family.checked.alphabet, "code": (family.content,), **probe}
+        return cls.restore(arrays, source)
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any], source: str | None) -> Language:
-        return Program(arrays, cls.unchanged(arrays["code"][0], source) if source else None)
+        if not source:
+            return Program(arrays)
+        family = cls.unchanged(arrays["code"][0], source)
+        probe = {name.removeprefix("probe/"): own for name, own in arrays.items()}
+        family.checked.check_same(tuple(arrays["alphabet"]), probe)
+        return Program(arrays, family)
