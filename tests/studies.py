@@ -80,7 +80,7 @@ class Folder:
         return fslm_command(*arguments, cwd=self.path, ok=ok)
 
     def will_make(self, *arguments):
-        """Automata, datasets, checkpoints, KL files and the report, by a dry-run."""
+        """Automata, datasets, checkpoints, KL files, any measures and the report, by a dry-run."""
         text = self.snakemake("-n", *arguments).text
         counts = [int(n.replace(",", "")) for n in re.findall(r"([\d,]+) will be made", text)]
         assert ("report is up to date" in text) == ("Nothing to be done" in text), text

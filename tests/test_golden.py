@@ -86,8 +86,9 @@ def test_a_folder_from_the_first_release_runs_and_only_its_wrong_numbers_change(
     assert fslm_command("gc", cwd=folder).stdout == ""
     for study in ("mine", "corrected"):
         fslm_command("run", "--configfile", f"studies/{study}.yaml", cwd=folder)
-    [new] = set((folder / "results/store").rglob("*.*")) - before
-    assert (new.parent.name, new.stem) == ("measures", "078ccc5406d4938210e20e5a5f49b217")
+    new = set((folder / "results/store").rglob("*.*")) - before
+    assert {path.parent.name for path in new} == {"measures"}  # theory, and a narrow floor
+    assert "078ccc5406d4938210e20e5a5f49b217" in {path.stem for path in new}
     assert verify.verify(Store(folder / "results"))[1] == []
     then, now = (table(f / "results/mine/results.csv") for f in (FOLDER, folder))
     assert [{name: row[name] for name in then[0]} for row in now] == then

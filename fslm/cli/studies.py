@@ -205,4 +205,5 @@ def doctor(
         fatal |= finding.fatal
     if fatal:
         raise FslmError(f"study {plan.study.name} could not run; mend what is marked FAULT")
-    print(f"Study {plan.study.name} can run.")
+    untried = any(task.code for task in plan.tasks.values())
+    print(f"Study {plan.study.name} can run.{' Its plug-ins were not tried.' * untried}")

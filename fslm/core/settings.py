@@ -109,14 +109,21 @@ class Settings(BaseModel):
     def _describe(cls, fault: Mapping[str, Any], place: str) -> str:
         key = ".".join(filter(None, [place, *map(str, fault["loc"][:1])]))
         if fault["type"] == "extra_forbidden":
-            cause = f"unknown key; {suggestion(fault['loc'][-1], cls.model_fields)}"
+            cause = f"unknown key; {cls._hint(fault['loc'][-1])}"
         elif fault["type"] == "missing":
             cause = "this key is required"
         elif fault["type"] == "value_error":
             cause = str(fault["ctx"]["error"])
         else:
             cause = f"{fault['msg'].replace('Input should', 'must')}, got {brief(fault['input'])}"
+            cause += "; none is written null" * (fault["input"] in ("none", "None"))
         return f"{key}: {cause}" if key else cause
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        if unknown == "select":
+            return "select stands at the top level of the config"
+        return suggestion(unknown, cls.model_fields)
 
     @classmethod
     def neutral_values(cls) -> dict[str, object]:

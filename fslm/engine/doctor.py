@@ -7,12 +7,13 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from fslm.core.errors import FslmError, clipped
 from fslm.engine import chunks, slurm
 from fslm.engine.gpus import VARIABLE, visible_gpus
-from fslm.engine.snakemake import Arguments
+from fslm.engine.snakemake import Arguments, account_fault
 from fslm.engine.timings import Timings
 from fslm.learners.neural.kernels import library
 from fslm.store.keys import STAGES
@@ -104,6 +105,7 @@ def cluster(plan: Plan, arguments: Arguments) -> Iterator[Finding]:
     by_rule = defaultdict(list, report=[chunks.report_job(len(plan.cells))])
     for name, job in chunks.pack(tasks, site).items():
         by_rule[f"{name.split('-')[0]}_chunk"].append(job)
+    accounts = set[str]()
     for rule, jobs in by_rule.items():
         minutes = max(
             chunks.minutes_to_ask(j.seconds, chunks.CLUSTER_TRIES, execution.max_minutes)
@@ -112,6 +114,9 @@ def cluster(plan: Plan, arguments: Arguments) -> Iterator[Finding]:
         megabytes = max(chunks.megabytes_to_ask(job, 1, rule == "train_chunk") for job in jobs)
         options = arguments.sbatch_options(rule, {"runtime": minutes, "mem_mb": megabytes})
         yield _ask_sbatch(f"{rule} ×{len(jobs)}", options)
+        accounts.update(value for flag, value in pairwise(options) if flag == "-A")
+    for fault in filter(None, map(account_fault, sorted(accounts))):
+        yield Finding("Account", f"{clipped(fault, 200)}; {slurm.advice(fault)}", fatal=True)
 
 
 def _ask_sbatch(subject: str, options: Sequence[str]) -> Finding:

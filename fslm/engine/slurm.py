@@ -18,6 +18,11 @@ _HOPELESS = (
 _SIGHTINGS = 2
 _ADVICE = {
     r"time ?limit|WallDuration": "lower execution.max_minutes to the partition's limit",
+    r"likewise 'sshare'": (
+        "Snakemake cannot check accounts here; take slurm_account out of the profile, "
+        "and export SBATCH_ACCOUNT if jobs need one"
+    ),
+    r"MinGRES": "that partition or QOS is for jobs with a GPU; give the others a CPU partition",
     r"account|qos": "set slurm_account in the profile; `sacctmgr show associations` lists them",
     r"gres|--gpus|generic resource": "in the profile, try gres: \"'gpu:1'\" in place of gpu: 1",
     r"partition": "set slurm_partition in the profile; `sinfo -s` lists them",

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import redirect_stderr
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from types import SimpleNamespace
@@ -141,6 +142,19 @@ class Arguments:
         )[1:]
 
 
+def account_fault(account: str) -> str | None:
+    """The SLURM plug-in submits nothing for an account that it cannot find."""
+    from snakemake_executor_plugin_slurm.accounts import validate_account
+    from snakemake_interface_common.exceptions import WorkflowError
+
+    try:
+        for name in account.replace(",", " ").split():
+            validate_account(name, logging.getLogger("fslm"))
+    except (WorkflowError, OSError) as error:
+        return str(error)
+    return None
+
+
 class Snakemake:
     def __init__(self, workflow: Any) -> None:
         """`workflow` is the global of that name in a Snakefile."""
@@ -249,17 +263,25 @@ class Snakemake:
         executor.report_job_error = report_job_error
 
     def watch_slurm(self, watch: Watcher) -> None:
-        """Its plug-in takes a job that was pre-empted, or is no longer listed, as running."""
+        """Its plug-in takes a job that was pre-empted, or is no longer listed, as running.
+
+        And it forgets every job when a query fails, or when the run is stopped during one.
+        """
         executor = self._workflow.scheduler._executor
         if not hasattr(executor, "run_uuid") or not hasattr(executor, "_submitted_job_clusters"):
             return
-        check, soon = (
-            executor.check_active_jobs,
-            self._workflow.executor_settings.init_seconds_before_status_checks,
-        )
+        check, cancel = executor.check_active_jobs, executor.cancel_jobs
+        soon = self._workflow.executor_settings.init_seconds_before_status_checks
+        waiting: dict[str, Any] = {}  # by id, those last asked about that have not ended
+
+        def ended(report: Callable[..., None], job: Any, *words: Any, **details: Any) -> None:
+            waiting.pop(job.external_jobid, None)
+            report(job, *words, **details)
 
         async def check_active_jobs(active: list[Any]) -> AsyncIterator[Any]:
-            waiting = {job.external_jobid: job async for job in check(active)}
+            waiting.update({job.external_jobid: job for job in active})
+            async for _ in check(active):
+                pass
             clusters = ",".join(executor._submitted_job_clusters)
             options = ["--name", executor.run_uuid, *(["--clusters", clusters] if clusters else [])]
             over = watch.over(
@@ -267,7 +289,7 @@ class Snakemake:
             )
             if watch.sightings:  # its pauses otherwise grow to three minutes
                 executor.next_seconds_between_status_checks = soon
-            for number, job in waiting.items():
+            for number, job in waiting.copy().items():
                 if number not in over:
                     yield job
                 elif over[number]:
@@ -275,4 +297,11 @@ class Snakemake:
                 else:
                     executor.report_job_success(job)
 
-        executor.check_active_jobs = check_active_jobs
+        def cancel_jobs(active: list[Any]) -> None:
+            cancel([*({job.external_jobid: job for job in active} | waiting).values()])
+
+        executor.check_active_jobs, executor.cancel_jobs = check_active_jobs, cancel_jobs
+        executor.report_job_success = partial(ended, executor.report_job_success)
+        executor.report_job_error = partial(ended, executor.report_job_error)
+        # The thread that asks is a daemon, and may sleep for minutes before it sees the end.
+        executor.wait_thread.join = partial(executor.wait_thread.join, 1)

@@ -28,6 +28,7 @@ def _time_left(progress: Progress, done: list[Event], cores: int) -> str:
     timings, tasks = Timings(), progress.plan.tasks
     for event in done:  # the first release's events have no group
         timings.add(event._replace(group=event.group or group_of(tasks[event.key])))
+    timings.totals = Timings.of_earlier_runs(progress.plan.study.results).totals | timings.totals
     if not any(group.startswith("train") for group in timings.totals):
         return "Time left: unknown until a model has been trained."
     seconds = sum(

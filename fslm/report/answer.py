@@ -22,9 +22,15 @@ def _languages(names: pd.Index, of: int) -> str:
     return _listed([text(name) for name, _ in names])
 
 
+def _overlap(ranges: pd.Series) -> bool:
+    """Whether, on some draw of the data, a rival does as well as the first."""
+    first, *rivals = ranges
+    return any(first[d][1] >= rival[d][0] for rival in rivals for d in first.keys() & rival.keys())
+
+
 def _verdict(cells: pd.DataFrame, score: Score) -> str:
     """Of rivals on the same data, and only on the languages that all of them have."""
-    labels = cells["label"].nunique()
+    labels, every = cells["label"].nunique(), len(cells[LANGUAGE].drop_duplicates())
     cells = cells[cells.groupby(LANGUAGE)["kl"].transform("size") == labels]
     if cells.empty:
         return "No language has a result for every learner."
@@ -35,12 +41,17 @@ def _verdict(cells: pd.DataFrame, score: Score) -> str:
         return f"The {mean} of {text(means.index[0])} is {number(means.iloc[0])} {score.unit}."
     (first, low), (second, next_low) = means.head(2).items()
     sentences = [
-        f"The lowest {mean} is that of {text(first)}: {number(low)} {score.unit}, against "
+        f"{'There, the' if languages < every else 'The'} lowest {mean} is that of {text(first)}: "
+        f"{number(low)} {score.unit}, against "
         f"{number(next_low)} for {text(second)}."
     ]
+    if languages < every:
+        sentences.insert(
+            0, f"Every learner has a result on only {languages:,} of {every:,} languages."
+        )
     ranked = cells.sort_values("kl", kind="stable").set_index(LANGUAGE)
     place = ranked.groupby(LANGUAGE).cumcount()
-    winners, others = ranked[place == 0].sort_index(), ranked[place > 0].groupby(LANGUAGE)
+    winners = ranked[place == 0].sort_index()
     if languages > 1:
         wins = winners["label"].value_counts().index[:_MOST_NAMED]
         where = (_languages(winners.index[winners["label"] == n], languages) for n in wins)
@@ -48,7 +59,7 @@ def _verdict(cells: pd.DataFrame, score: Score) -> str:
         sentences.append(f"The best is {'; '.join(pairs)}.")
     if (cells["seeds"] == 1).all():
         sentences.append("With one seed, a lead on one language may be luck.")
-    elif (unclear := winners["kl_worst"] >= others["kl_best"].min()).any():
+    elif (unclear := ranked.groupby(LANGUAGE)["ranges"].apply(_overlap)).any():
         names = _languages(winners.index[unclear], languages)
         sentences.append(f"On {names}, seeds overlap: the lead is not clear.")
     else:
@@ -91,6 +102,24 @@ def cautions(results: Results, regressed: bool) -> Iterator[str]:
     """A regression has D as a term, and so is meant to vary it."""
     if not regressed and (sizes := _different_sizes(results)):
         yield sizes
+    languages = results.table[LANGUAGE].drop_duplicates()
+    covered = results.table[LANGUAGE].assign(label=results.labels()).drop_duplicates()["label"]
+    counts = covered.value_counts(sort=False)
+    if fewer := [f"{text(n)} has {c:,}" for n, c in counts[counts < len(languages)].items()]:
+        yield (
+            f"Of {len(languages):,} languages, {_listed(fewer[:_MOST_NAMED])}"
+            f"{', among others' * (len(fewer) > _MOST_NAMED)}. Means over different languages "
+            "cannot be compared."
+        )
+    held_out = results.own("stopped_by").notna() & ~(
+        results.own("validation_size").astype(float) > 0
+    )
+    if held_out.any():
+        names = _listed([*map(text, results.table.loc[held_out, "learner"].unique()[:_MOST_NAMED])])
+        yield (
+            f"With no data.validation_strings, {names} set a tenth of the training strings aside, "
+            "and so trained on fewer than train_size says."
+        )
     if own := [name for name in results.conditions if name not in results.of_data]:
         yield (
             f"Each value of {_listed(own)} is shown as a learner of its own. Picking the best by "

@@ -26,14 +26,21 @@ def over_seeds(results: Results) -> pd.DataFrame:
         selected=results.own("selected"),
         **{name: results.own(name).astype(float) for name in _MEANS},
     )
-    cells = models.groupby([*LANGUAGE, "label", "choice"], sort=False).agg(
+    grouped = models.groupby([*LANGUAGE, "label", "choice"], sort=False)
+    cells = grouped.agg(
         **{name: (name, "first") for name in ("learner", "kind", "swept", "selected")},
         **{name: (name, "mean") for name in (*_MEANS, "floor")},
         kl_sd=("kl", "std"),
         kl_best=("kl", "min"),
-        kl_worst=("kl", "max"),
         seeds=("kl", "size"),
     )
+    # For each draw of the data, the least and the greatest over the learner's own seeds.
+    draws = table["data_seed"] if "data_seed" in results.sweeps else [0] * len(table)
+    ranges: list[dict[int, tuple[float, float]]] = [{} for _ in range(len(cells))]
+    for cell, draw, kl in zip(grouped.ngroup(), draws, models["kl"], strict=True):
+        low, high = ranges[cell].get(draw, (kl, kl))
+        ranges[cell][draw] = min(low, kl), max(high, kl)
+    cells["ranges"] = ranges
     return cells.reset_index()
 
 
@@ -137,6 +144,7 @@ def along(results: Results, column: str) -> Table:
     means = table.groupby(["series", column], sort=False)["kl"].agg(["mean", "size"]).reset_index()
     means.columns = pd.Index(["learner", "value", "kl", "models"])
     wide = means.pivot_table("kl", "learner", "value", sort=False)
+    wide = wide.sort_index(axis=1) if results.numeric(column) else wide
     numbers = {f"{v:.10g}" if results.numeric(column) else str(v): wide[v] for v in wide.columns}
     return Table.of(
         means, {f"Mean {results.score.name} at {column} =": wide.index.to_series()}, numbers

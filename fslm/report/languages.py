@@ -28,7 +28,10 @@ def _kind(language: pd.Series) -> str | None:
 def languages(cells: pd.DataFrame, results: Results) -> Table:
     facts = results.table[LANGUAGE].assign(**{name: results.own(name) for name in _FACTS})
     rivals = cells[~cells["kind"].isin(YARDSTICKS)].sort_values("kl", kind="stable")
-    best = rivals.drop_duplicates(LANGUAGE)[[*LANGUAGE, "label", "kl"]]
+    # Learners are rivals only on the same data, so each setting of it has a row.
+    rivals = rivals.assign(**{n: [own[n] for own in rivals["swept"]] for n in results.of_data})
+    keys = [*LANGUAGE, *results.of_data]
+    best = rivals.drop_duplicates(keys).sort_index()[[*keys, "label", "kl"]]
     data = facts.drop_duplicates(LANGUAGE).merge(best, "left", LANGUAGE)
     data = data.rename(columns={"label": "best_learner"})
     for name in _COUNTS:

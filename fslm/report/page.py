@@ -50,10 +50,16 @@ class _Contents:
         # The paper's predictors say nothing of a grammar, and little of a named language.
         like_the_papers = self.table["family"].isin([*_PAPERS, "file"])
         self.automata = self.table[like_the_papers & self.table["states"].notna()]
-        self.regression = regress(self.automata, self.results.extra_terms)
+        automata = len(self.automata[LANGUAGE].drop_duplicates())
+        note = (
+            f"Only random automata and files of automata are fitted: {automata:,} of "
+            f"{self.languages:,} languages"
+        )
+        self.regression = regress(
+            self.automata, self.results.extra_terms, note * (automata < self.languages)
+        )
         self.published = paper.comparison(self.automata, self.regression)
         slopes = self.regression.loc[self.regression["term"] != "intercept", "beta"]
-        automata = len(self.automata[LANGUAGE].drop_duplicates())
         self.regressed = automata > 1 + len(TERMS) and slopes.notna().any()
         self.gridded = self.regressed or self.table["family"].isin(_PAPERS).any()
         # A setting that is selected is shown with all its values, and any other with the choices.

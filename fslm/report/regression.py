@@ -73,6 +73,7 @@ def _fit(response: pd.Series, predictors: pd.DataFrame, groups: pd.Series) -> li
     lacking = predictors.columns[predictors.isna().mean() > 0.5]
     predictors = predictors.drop(columns=lacking)
     usable = np.isfinite(response) & predictors.notna().all(axis=1)
+    absent = ", ".join(predictors.columns[predictors.isna().any()]) or "a value"
     response, predictors, groups = response[usable], predictors[usable], groups[usable]
     if not len(response):
         return [{"term": term, "models": 0, "note": "no model has this response"} for term in terms]
@@ -97,12 +98,15 @@ def _fit(response: pd.Series, predictors: pd.DataFrame, groups: pd.Series) -> li
             values = {name: column[term] for name, column in columns.items()}
             rows.append({"term": term, **shared, **values, "vif": inflation[term]})
     if len(response) < total:
-        rows[0]["note"] = f"{total - len(response)} models lack a value and are left out"
+        rows[0]["note"] = f"{total - len(response)} models lack {absent} and are left out"
     return rows
 
 
-def regress(table: pd.DataFrame, extra_terms: Sequence[str] = ()) -> pd.DataFrame:
-    """One fit for each series and response; a coefficient is per standard deviation."""
+def regress(table: pd.DataFrame, extra_terms: Sequence[str] = (), note: str = "") -> pd.DataFrame:
+    """One fit for each series and response; a coefficient is per standard deviation.
+
+    `note` goes on each intercept.
+    """
     with np.errstate(divide="ignore"):
         table = table.assign(
             transitions=table["states"] * table["symbols"],
@@ -114,5 +118,7 @@ def regress(table: pd.DataFrame, extra_terms: Sequence[str] = ()) -> pd.DataFram
         terms = [*TERMS, *(term for term in extra_terms if models[term].notna().any())]
         for response in _RESPONSES:
             fitted = _fit(models[response], models[terms].astype(float), models["topology"])
+            if note:
+                fitted[0]["note"] = "; ".join(filter(None, [note, fitted[0].get("note")]))
             rows += [{"learner": series, "response": response, **row} for row in fitted]
     return pd.DataFrame(rows, columns=list(_COLUMNS))

@@ -85,7 +85,7 @@ class StudyResults:
         if not isinstance(path, str):
             raise FslmError(
                 f"row: must be one row with a {column}, as those of results are; "
-                f"got {described(row)}"
+                f"got {described(row)} without it"
             )
         return path
 

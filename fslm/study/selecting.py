@@ -21,7 +21,7 @@ def parse_select(
     for settings in (learner.variants[0].settings for learner in learners):
         options = getattr(settings, "options", {})
         known |= {*type(settings).model_fields, *options, *(f"options.{n}" for n in options)}
-    known -= {"kind", "options", "class_name", "source_sha256", "imports_sha256"}
+    known -= {"kind", "seed", "options", "class_name", "source_sha256", "imports_sha256"}
     names = [] if values is None else as_list(values)
     for name in names:
         if name == "seed":

@@ -3,6 +3,7 @@
 `fates.json` in the folder lists, for a rule, what becomes of its jobs in turn: a state, "VANISH",
 "REFUSE: why", or "PENDING: reason". Any other job runs. One whose fate is TIMEOUT runs until
 the file `strike` exists, and then gets SIGTERM.
+The file `outage` holds how many times squeue fails.
 """
 
 import fcntl
@@ -94,6 +95,9 @@ def main(folder, command, *arguments):
     if command == "sbatch":
         sbatch(folder, arguments)
     elif command == "squeue":
+        if (outage := folder / "outage").exists() and (left := int(outage.read_text() or 0)):
+            outage.write_text(str(left - 1))
+            sys.exit("Socket timed out on send/recv operation")
         width = 3 if "%r" in arguments[0] else 2
         for path in folder.glob("*.state"):
             print("|".join([path.stem, *path.read_text().split("|")][:width]))

@@ -24,7 +24,7 @@ def named(jobs, group):
 
 @pytest.mark.parametrize(("gpus", "minutes"), [([""], 120), ([], 120), ([""], 20)])
 def test_on_a_cluster_jobs_cover_the_study_and_fit_the_time_limit(paper, gpus, minutes):
-    assert list(paper.planned.values()) == [6_480, 6_480, 12_960, 12_960, 0]
+    assert list(paper.planned.values()) == [6_480, 6_480, 0, 12_960, 12_960, 0]
     jobs = chunks.pack(paper.missing, chunks.Site(Execution(max_minutes=minutes), True, gpus=gpus))
     assert 50 < len(jobs) < 400
     maker = {key: name for name, job in jobs.items() for key in job.keys}

@@ -1,6 +1,8 @@
 """The shipped profile and the real SLURM plug-in, against a mock SLURM that misbehaves."""
 
 import re
+import subprocess
+import time
 
 import pytest
 
@@ -98,6 +100,31 @@ def test_why_slurm_refused_a_job_reaches_the_terminal_and_status(tmp_path, monke
     assert (
         "-p cpu" in slurm.requests("train_cpu")[0] and "-C fast" in slurm.requests("train_cpu")[0]
     )
+
+
+def test_a_job_is_not_forgotten_when_squeue_fails_and_a_stop_cancels_it(tmp_path, monkeypatch):
+    folder = with_data(tmp_path / "study", {"ngram": None})
+    fates = {"train_cpu_chunk": ["PENDING: Priority"]}
+    slurm = MockSlurm(tmp_path / "bin", monkeypatch, **fates).folder
+    (slurm / "outage").write_text("8")  # the plug-in tries five times in a row
+    command = folder.command(*PROFILE, "--retries", 0)
+    with subprocess.Popen(command, cwd=folder.path, stderr=subprocess.PIPE, text=True) as run:
+        deadline = time.monotonic() + 200
+        while (slurm / "outage").read_text() != "0" and time.monotonic() < deadline:
+            time.sleep(0.1)
+        run.terminate()
+        assert "stopped; run again" in run.communicate()[1]
+    assert (slurm / "outage").read_text() == "0"
+    assert (slurm / "1.state").read_text() == "CANCELLED"
+
+
+def test_doctor_finds_an_account_that_snakemake_would_not_use(tmp_path, monkeypatch):
+    MockSlurm(tmp_path / "bin", monkeypatch)
+    fslm_command("init", "study", "--account", "lab", cwd=tmp_path)
+    text = fslm_command(
+        "doctor", "--profile", "profiles/slurm", cwd=tmp_path / "study", ok=False
+    ).text
+    assert re.search("FAULT Account .* take slurm_account out", text)
 
 
 def test_chunks_are_sized_for_where_jobs_run(tmp_path):

@@ -36,9 +36,9 @@ def test_a_file_is_keyed_by_its_content_and_its_name_stays_text(tmp_path):
     lines[3:5] = reversed(lines[3:5])
     (tmp_path / "moved.yaml").write_text("\n".join(lines))
     folder.change(automata=[{**family, "path": "moved.yaml"}])
-    assert folder.will_make() == (0, 0, 0, 0, 1)
+    assert folder.will_make() == (0, 0, 0, 0, 0, 1)  # a file's theory is a measure
     (tmp_path / "moved.yaml").write_text(YAML.replace("0.6", "0.5").replace("0.4", "0.5"))
-    assert folder.will_make() == (1, 1, 1, 1, 1)
+    assert folder.will_make() == (1, 1, 1, 1, 1, 1)
 
 
 def test_sweeps_and_nondeterminism_become_columns_axes_and_terms(tmp_path):
@@ -100,4 +100,4 @@ def test_the_tutorial_runs_and_editing_its_plugin_reruns_that_learner_alone(tmp_
     folder.path = tmp_path / "my-study"
     with (folder.path / "gru.py").open("a") as file:
         file.write("# edited\n")
-    assert folder.will_make() == (0, 0, 9, 9, 1)
+    assert folder.will_make() == (0, 0, 9, 9, 0, 1)

@@ -26,7 +26,7 @@ def test_networks_give_identical_numbers_twice_and_then_nothing_to_do(tmp_path):
     assert "Nothing to be done" in first.snakemake().text
     figures = {path.name for path in (first.path / "results/tiny/figures").iterdir()}
     assert {f"figure{n}.{kind}" for n in range(3, 9) for kind in ("png", "pdf")} <= figures
-    assert "not estimated: it does not vary" in first.page()
+    assert "Regressions" not in first.page()  # two automata cannot support one
     sizes = {(row["automaton"], row["hidden_size"]) for row in first.rows()}
     assert len(sizes) == 2, "both learners must get the same D"
 

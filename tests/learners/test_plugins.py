@@ -316,3 +316,10 @@ def test_buffers_that_move_in_training_are_no_look_ahead(tmp_path):
         "nn.utils.parametrizations.spectral_norm(nn.Linear(8, vocabulary))",
     )
     assert np.isfinite(plugin(tmp_path, "module", text).fit(STRINGS).log_probs(STRINGS)).all()
+
+
+@pytest.mark.parametrize("last", ["softmax", "log_softmax"])
+def test_a_module_that_returns_probabilities_is_warned_of(tmp_path, caplog, last):
+    text = module(result=f"self.out(x).{last}(-1)")
+    plugin(tmp_path, "module", text).fit(STRINGS, 0)
+    assert ("Net returns probabilities" in caplog.text) == (last == "softmax")

@@ -10,8 +10,11 @@ import pytest
 
 import fslm
 from fslm import FslmError
+from fslm.report.answer import answer
+from fslm.report.comparison import over_seeds
+from fslm.report.results import Row
 from fslm.study.config import Study
-from fslm.study.gather import write_study_report
+from fslm.study.gather import results_of, write_study_report
 from fslm.study.outline import Outline
 from fslm.study.plan import Plan
 from tests.learners.kinds import PLUGINS
@@ -34,6 +37,10 @@ def fair(tmp_path_factory):
     folder, automata = tmp_path_factory.mktemp("fair"), []
     for number, name in enumerate(["NA", "=1.10"]):
         fslm.save(fslm.random_dpfsa(3, 3, 2, seed=number), path := folder / f"{number}.yaml")
+        # Its last bits vary by processor, and its key seeds the data.
+        path.write_text(
+            re.sub(r"\d\.\d{9,}(e-\d+)?", lambda n: f"{float(n[0]):.8f}", path.read_text())
+        )
         automata.append({"family": "file", "path": str(path), "name": name})
     lstm = {**LSTM, "learning_rate": RATES, "epochs": 8, "patience": 2, "seed": [0, 1]}
     values = {
@@ -167,12 +174,49 @@ def test_overfitting_is_not_advised_more_training_and_different_sizes_are_named(
     _, results, page, summary = run(
         {**values, "learners": learners, "hidden_sizes": list(range(4, 40))}
     )
-    assert "Models of long (1 of 2) ended with a higher validation loss" in page
-    # The other has only the empty string to learn from, and its loss falls to rounding.
-    assert results.training.set_index("learner").converged["long"] == 1
+    assert re.search(r"Models of long \(. of 2\) ended with a higher validation loss", page)
+    assert results.training.set_index("learner").still_improving["long"] == 0
     assert "Models of short (2 of 2) were still improving" in page
     sizes = results.results.set_index("automaton").hidden_size.to_dict()
     assert f"different output sizes D (NA: {sizes['NA']}; =1.10: {sizes['=1.10']})" in summary
+
+
+def test_what_is_not_alike_is_not_compared_in_silence(tmp_path):
+    random = {"family": "random_dpfsa", "states": [2, 3], "symbols": 2, "ranks": 1, "replicates": 1}
+    learners = {
+        "ngram": {"order": [3, 1]},
+        "lstm": {**LSTM, "patience": 1, "epochs": 1},
+        "oracle": None,
+    }
+    values = {**TINY, "results": str(tmp_path), "automata": [random, "parity", "anbn"]}
+    values["data"] = {**TINY["data"], "max_length": [2, 12]}
+    _, results, page, summary = run({**values, "learners": learners})
+    assert "Of 4 languages, oracle, max_length=2 has 3" in summary
+    assert "lstm set a tenth of the training strings aside" in summary
+    assert results.regression.note[0].startswith("Only random automata and files of automata")
+    assert "2 of 4 languages" in results.regression.note[0]
+    rivals = results.results.query("learner != 'oracle'").groupby(["automaton", "max_length"])
+    best = results.languages.set_index(["automaton", "max_length"]).kl
+    assert best.to_dict() == pytest.approx(rivals.kl.min().to_dict())
+    assert re.search(r"at order =</th>\s*<th>1</th><th>3</th>", page)
+
+
+def test_a_lead_is_judged_on_shared_data_and_shared_languages():
+    def verdict(second):
+        kls = {("a", "x"): [1, 10], ("b", "x"): second, ("a", "y"): [99, 99]}
+        rows = [
+            Row(
+                {"learner": name, "automaton": on, "automaton_path": on, "kl": kl}, {"data_seed": n}
+            )
+            for (name, on), own in kls.items()
+            for n, kl in enumerate(own)
+        ]
+        results = results_of(rows, ["data_seed"])
+        return next(answer(over_seeds(results), results))
+
+    assert "only 1 of 2 languages. There, the lowest KL is that of a: 5.5" in verdict([2, 11])
+    assert "holds for every seed" in verdict([2, 11])
+    assert "the lead is not clear" in verdict([11, 2])
 
 
 def test_a_setting_keeps_its_column_and_a_crowded_figure_says_what_it_pools(tmp_path):

@@ -39,8 +39,8 @@ def _parsed(pattern: str) -> Any:
     except NoMatch:
         raise FslmError(
             f"{brief(pattern)} uses more than characters, classes, groups, | and repeats; "
-            "look-around, back-references, flags, inner anchors and character codes are not read, "
-            "and in a class ] is \\]"
+            "look-around, back-references, flags and inner anchors are not read. Write a "
+            "character's code as \\x61, and ] in a class as \\]"
         ) from None
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, warn
 
 
 def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
@@ -19,7 +19,7 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
     tokens[:, 0] = vocabulary - 1
     other = (tokens + 1) % vocabulary
 
-    def run(batch: Tensor) -> Tensor:
+    def logits_of(batch: Tensor) -> Tensor:
         torch.manual_seed(0)  # the same dropout each time
         with torch.no_grad():
             buffers = [(buffer, buffer.clone()) for buffer in network.buffers()]
@@ -35,7 +35,10 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
             )
         if not logits.isfinite().all():
             raise FslmError("its logits are not finite")
-        return logits.log_softmax(-1)
+        return logits
+
+    def run(batch: Tensor) -> Tensor:
+        return logits_of(batch).log_softmax(-1)
 
     def differ(first: Tensor, second: Tensor) -> bool:
         return not torch.allclose(first, second, rtol=1e-4, atol=1e-4)
@@ -44,6 +47,9 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
     for parameter in network.parameters():
         if parameter.is_floating_point():
             parameter.data += 0.05 * torch.randn_like(parameter)
+    if ((given := logits_of(tokens)) >= 0).all() and ((given.sum(-1) - 1).abs() < 1e-4).all():
+        name = type(network).__name__
+        warn(f"{name} returns probabilities, which are taken as logits; leave its softmax out")
     for training in (False, True):
         network.train(training)
         base = run(tokens)

@@ -29,6 +29,11 @@ class PluginSettings(Learner):
 
     _source: Source | None = PrivateAttr(None)
 
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        hint = super()._hint(unknown).replace("source_sha256, imports_sha256", "path")
+        return f"the class's own settings go under options; {hint}"
+
     def with_source(self, source: Source | None) -> Self:
         if source is None:
             raise FslmError(
