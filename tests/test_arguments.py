@@ -105,6 +105,12 @@ def test_one_text_is_not_taken_for_a_list_of_strings():
         AUTOMATON.log_probs("aa")
 
 
+@pytest.mark.parametrize(("value", "cause"), [(np.ones(2), "got array"), ("none", "written null")])
+def test_a_setting_of_the_wrong_kind_is_named(value, cause):
+    with pytest.raises(FslmError, match=f"patience: .*{cause}"):
+        fslm.learner("lstm", patience=value)
+
+
 def test_numpy_numbers_and_paths_pass_as_before(tmp_path):
     automaton = fslm.random_dpfsa(
         np.int64(2), np.int32(2), seed=np.uint8(1), logit_sd=np.float32(1)

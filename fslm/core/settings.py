@@ -116,7 +116,8 @@ class Settings(BaseModel):
             cause = str(fault["ctx"]["error"])
         else:
             cause = f"{fault['msg'].replace('Input should', 'must')}, got {brief(fault['input'])}"
-            cause += "; none is written null" * (fault["input"] in ("none", "None"))
+            if isinstance(fault["input"], str) and fault["input"] in ("none", "None"):
+                cause += "; none is written null"
         return f"{key}: {cause}" if key else cause
 
     @classmethod
