@@ -9,10 +9,15 @@ import sys
 
 import yaml
 
+import fslm
 from fslm.store.files import Store
 from fslm.study import stages
+from fslm.study.config import Study
+from fslm.study.gather import write_study_report
 from fslm.study.inputs import Inputs
+from fslm.study.outline import Outline
 from fslm.study.overrides import merged
+from fslm.study.plan import Plan
 from fslm.study.progress import Progress
 from tests.support import ROOT
 
@@ -112,3 +117,12 @@ class Folder:
 
     def page(self):
         return (self.path / "results" / self.config["name"] / "report.html").read_text()
+
+
+def reported(values):
+    """Make a study in this process: what was made, its results, its page and its summary."""
+    made = make_here(plan := Plan(Study(values)))
+    outcome = write_study_report(Outline.of(plan))
+    assert outcome.missing == 0
+    page = (plan.study.folder / "report.html").read_text()
+    return made, fslm.results(plan.study.folder), page, outcome.summary

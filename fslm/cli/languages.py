@@ -91,11 +91,13 @@ def convert(
     from fslm.formats.languages import read_automaton, read_language, write_language
     from fslm.languages.automata import minimise as minimising
 
-    if minimise:
-        automaton = read_automaton(source, reading)
-        with located(source):
-            automaton = minimising.minimise(automaton)
-    write_language(automaton if minimise else read_language(source, reading).model, target, to)
+    if not minimise:
+        write_language(read_language(source, reading).model, target, to)
+        return
+    automaton = read_automaton(source, reading)
+    with located(source):
+        automaton = minimising.minimise(automaton)
+    write_language(automaton, target, to)
 
 
 @reads_languages

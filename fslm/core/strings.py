@@ -1,6 +1,6 @@
 """A batch of strings, stored flat."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -26,6 +26,15 @@ def places_of(symbols: Sequence[str], alphabet: Sequence[str]) -> np.ndarray:
     """Each symbol's index in `alphabet`, or -1. They match by name, and that of 0 is "0"."""
     index = {str(name): number for number, name in enumerate(alphabet)}
     return np.array([index.get(str(name), -1) for name in symbols], np.int64)
+
+
+STRING_ARRAYS = ("symbols", "offsets", "cut")
+
+
+def arrays_of(parts: Mapping[str, "Strings | None"]) -> dict[str, np.ndarray]:
+    """As a file keeps them, such as `train/symbols`."""
+    present = ((name, part) for name, part in parts.items() if part is not None)
+    return {f"{name}/{a}": getattr(part, a) for name, part in present for a in STRING_ARRAYS}
 
 
 def natural(name: str) -> tuple[int, int, str]:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fslm.core import limits
 from fslm.core.errors import FslmError, UncomputableError
-from fslm.languages.automata.graph import Graph
+from fslm.languages.automata.graph import dfa_of
 from fslm.languages.automata.probabilistic import Automaton
 from fslm.languages.grammars.grammar import Grammar
 
@@ -59,7 +59,7 @@ def derives_outside(p: Grammar, q: Automaton) -> bool:
     """Whether q forbids a string of p: for each nonterminal, where its strings lead in q's DFA."""
     alphabet = tuple(dict.fromkeys(map(str, p.alphabet + q.alphabet)))
     try:
-        dfa = Graph.of(q._over(alphabet)).trimmed().determinised().automaton(normalize=True)
+        dfa = dfa_of(q._over(alphabet))
         size = dfa.states + 1
         limits.check("the work", len(p.rules) * size**2, _MOST_ENTRIES)
     except FslmError:

@@ -6,8 +6,8 @@ omitted weight is probability one.
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from fslm.core.errors import FslmError, brief, warn
@@ -47,11 +47,15 @@ def _is_number(text: str) -> bool:
     return True
 
 
+def _is_table(text: str) -> bool:
+    """As a spreadsheet saves it, with short lines filled up."""
+    return all(line.count("\t") > 1 for line in text.split("\n") if line.strip())
+
+
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     """Between tabs, a label may be empty, be a space, or hold one."""
     lines = [(n, line) for n, line in enumerate(text.split("\n"), start=1) if line.strip()]
-    padded = all(line.count("\t") > 1 for _, line in lines)  # as a spreadsheet saves it
-    padded |= all(line.endswith("\t") for _, line in lines)
+    padded = _is_table(text) or all(line.endswith("\t") for _, line in lines)
     arcs = (line.split("\t") for _, line in lines if len(line.split()) > 2)
     aligned = all(not cells[2] for cells in arcs if cells[2:])
     for number, line in lines:
@@ -150,6 +154,8 @@ def _probability(fields: list[str], sign: int) -> float:
 
 def _one_label(fields: list[str], labels: Labels) -> None:
     """Kaldi writes a back-off as #0 with no output."""
+    if len(fields) < 4 or fields[2] == fields[3]:
+        return
     read, written = fields[2:4]
     names = (labels.by_number.get(label, label) for label in (read, written))
     if _BACK_OFF.fullmatch(next(names)) and is_epsilon(next(names)):
@@ -161,30 +167,41 @@ def _one_label(fields: list[str], labels: Labels) -> None:
         )
 
 
+def _each_line(text: _Text, read: Callable[[list[str]], None]) -> None:
+    for line, fields in text:
+        try:
+            read(fields)
+        except FslmError as error:
+            raise FslmError(f"line {line}: {error}") from None
+
+
 def _filled(text: _Text, labels: Labels, columns: int, sign: int) -> Builder:
     builder, width = Builder(), 2 + columns
-    for checking in (True, False):
-        for line, fields in text:
-            try:
-                if checking:
-                    if columns == 2 and len(fields) >= 4 and fields[2] != fields[3]:
-                        _one_label(fields, labels)
-                    continue
-                builder.initial = builder.initial or {fields[0]: 1.0}
-                if len(fields) <= 2:
-                    if fields[0] in builder.final:
-                        raise FslmError(f"state {fields[0]} is given a final weight twice")
-                    builder.final[fields[0]] = _probability(fields[1:], sign)
-                elif len(fields) <= width + 1:
-                    weight = _probability(fields[width:], sign)
-                    builder.arc(fields[0], labels[fields[2]], fields[1], weight)
-                else:
-                    raise FslmError(
-                        f"expected source, target, label and weight; got {len(fields)} fields"
-                    )
-            except FslmError as error:
-                raise FslmError(f"line {line}: {error}") from None
+
+    def add(fields: list[str]) -> None:
+        builder.initial = builder.initial or {fields[0]: 1.0}
+        if len(fields) <= 2:
+            if fields[0] in builder.final:
+                raise FslmError(f"state {fields[0]} is given a final weight twice")
+            builder.final[fields[0]] = _probability(fields[1:], sign)
+        elif len(fields) <= width + 1:
+            weight = _probability(fields[width:], sign)
+            builder.arc(fields[0], labels[fields[2]], fields[1], weight)
+        else:
+            raise FslmError(f"expected source, target, label and weight; got {len(fields)} fields")
+
+    if columns == 2:  # first, since a later line can make a label epsilon
+        _each_line(text, partial(_one_label, labels=labels))
+    _each_line(text, add)
     return builder
+
+
+def _sums_to_one(text: _Text, labels: Labels, columns: int, sign: int) -> bool:
+    """If it is read this way."""
+    try:
+        return _filled(text, labels, columns, sign).build(tolerance=_TOLERANCE).is_stochastic
+    except FslmError:
+        return False
 
 
 def parse(
@@ -196,8 +213,7 @@ def parse(
     columns = dialect.labels or text.label_columns
     if not dialect.labels and columns == 2 and text.is_ambiguous:
         # If weights that equal their labels sum to one, they are weights.
-        with suppress(FslmError):
-            columns -= _filled(text, labels, 1, -1).build(tolerance=_TOLERANCE).is_stochastic
+        columns -= _sums_to_one(text, labels, 1, -1)
     builder = _filled(text, labels, columns, dialect.sign)
     [start] = builder.initial
     if dialect.starts_at_zero:
@@ -216,12 +232,10 @@ def parse(
             )
         elif text.final_weights:
             warn("its fourth column is read as the label again; for weights, --format acceptor")
-    if not graph.is_stochastic and not graph.unweighted:
-        with suppress(FslmError):
-            if _filled(text, labels, columns, 0).build(tolerance=_TOLERANCE).is_stochastic:
-                warn("its weights look like probabilities, but are read as -log; write -ln(p)")
+    if not (graph.is_stochastic or graph.unweighted) and _sums_to_one(text, labels, columns, 0):
+        warn("its weights look like probabilities, but are read as -log; write -ln(p)")
     stray = _STRAY_TAB.search(content)
-    if stray and not all(line.count("\t") > 1 for line in content.split("\n") if line.strip()):
+    if stray and not _is_table(content):
         number = content.count("\n", 0, stray.start()) + 1
         warn(f"line {number} ends in a tab, and is read as a final state; an empty label is <eps>")
     if dialect.starts_at_zero is None and start != "0" and "0" in builder.states:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fslm.core import limits
 from fslm.core.errors import FslmError
-from fslm.core.strings import Strings
+from fslm.core.strings import STRING_ARRAYS, Strings, arrays_of
 from fslm.formats import seal
 from fslm.languages.automata.graph import Graph
 from fslm.languages.automata.probabilistic import Arcs, Automaton
@@ -21,7 +21,6 @@ from fslm.languages.grammars.language import GrammarLanguage
 from fslm.languages.known import as_language
 
 Record = Mapping[str, Any]
-_STRING_FIELDS = ("symbols", "offsets", "cut")
 
 
 def encode_arrays(arrays: Mapping[str, Any], record: Record | None = None) -> bytes:
@@ -120,9 +119,7 @@ def decode_language(content: bytes) -> Graph | Grammar:
 
 
 def dataset_arrays(dataset: Dataset) -> dict[str, Any]:
-    parts = [(part, s) for part, s in dataset._asdict().items() if s is not None]
-    arrays = {f"{part}/{name}": getattr(s, name) for part, s in parts for name in _STRING_FIELDS}
-    return {"alphabet": dataset.train.alphabet, **arrays}
+    return {"alphabet": dataset.train.alphabet, **arrays_of(dataset._asdict())}
 
 
 def decode_dataset(content: bytes) -> Dataset:
@@ -130,7 +127,7 @@ def decode_dataset(content: bytes) -> Dataset:
         alphabet = tuple(_names(file, "alphabet"))
 
         def strings(part: str) -> Strings:
-            entries = (_entry(file, f"{part}/{n}", limits.SAMPLED_SYMBOLS) for n in _STRING_FIELDS)
+            entries = (_entry(file, f"{part}/{n}", limits.SAMPLED_SYMBOLS) for n in STRING_ARRAYS)
             return Strings(alphabet, *(entry[()] for entry in entries))
 
         return Dataset(

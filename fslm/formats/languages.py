@@ -90,13 +90,13 @@ def _read_grammar(text: str, reading: Reading) -> Read:
             "epsilon and mean_length are for automata; in a grammar, the weights decide the "
             "length, and the empty string is nothing at all, as in S -> [0.5]"
         )
-    alphabet, names, rules, _ = pcfg.written(text)
+    given = pcfg.written(text)
     content = {
-        "names": (alphabet, list(names)),
-        "rules": rules,
+        "names": (given.alphabet, list(given.lines)),
+        "rules": given.rules,
         "push": reading.normalize == "push",
     }
-    return Read(pcfg.parse(text, reading.normalize), content)
+    return Read(pcfg.grammar_from(given, reading.normalize), content)
 
 
 def _weighted(graph: Graph, reading: Reading) -> Read:

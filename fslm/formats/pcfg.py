@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -91,8 +92,16 @@ class _Reader:
                 )
 
 
-def written(text: str) -> tuple[list[str], dict[str, int], list[Rule], list[int]]:
-    """The alphabet; the nonterminals, start first, with lines; the rules; unweighted lines."""
+class Written(NamedTuple):
+    """A grammar as its file gives it."""
+
+    alphabet: list[str]
+    lines: dict[str, int]  # of each nonterminal, the start first
+    rules: list[Rule]
+    unweighted: list[int]  # lines
+
+
+def written(text: str) -> Written:
     reader = _Reader(text)
     for name, line in reader.used.items():
         if name not in reader.lines:
@@ -115,11 +124,11 @@ def written(text: str) -> tuple[list[str], dict[str, int], list[Rule], list[int]
         for (left, right), weight in reader.weights.items()
         if weight
     ]
-    return alphabet, lines, sorted(rules), reader.unweighted
+    return Written(alphabet, lines, sorted(rules), reader.unweighted)
 
 
-def parse(text: str, normalize: Normalize) -> Grammar:
-    alphabet, lines, rules, unweighted = written(text)
+def grammar_from(given: Written, normalize: Normalize) -> Grammar:
+    alphabet, lines, rules, unweighted = given
     for name in filter(is_epsilon, alphabet):
         warn(f"{name!r} is read as a symbol; the empty string is nothing at all, as in S -> [0.5]")
     names, kept = list(lines), analysis.reachable(rules)

@@ -7,11 +7,9 @@ import numpy as np
 
 from fslm.core.errors import FslmError
 from fslm.core.language_model import LanguageModel
-from fslm.core.strings import Strings
+from fslm.core.strings import STRING_ARRAYS, Strings, arrays_of
 from fslm.languages.base import Form, Language
 from fslm.languages.datasets import Data, Dataset, disjoint_split
-
-_FIELDS = ("symbols", "offsets", "cut")
 
 
 class Corpus(Language):
@@ -28,15 +26,17 @@ class Corpus(Language):
         return {"symbols": len(self.strings.alphabet), "corpus_size": len(self.strings)}
 
     def arrays(self) -> dict[str, Any]:
-        parts = {"strings": self.strings, **({"test": self.test} if self.test else {})}
-        arrays = {f"{name}/{f}": getattr(part, f) for name, part in parts.items() for f in _FIELDS}
+        arrays = arrays_of({"strings": self.strings, "test": self.test})
         return {"alphabet": self.strings.alphabet, **arrays}
 
     @classmethod
     def restored(cls, arrays: Mapping[str, Any]) -> Self:
         parts = (part for part in ("strings", "test") if f"{part}/cut" in arrays)
         return cls(
-            *(Strings(arrays["alphabet"], *(arrays[f"{p}/{f}"] for f in _FIELDS)) for p in parts)
+            *(
+                Strings(arrays["alphabet"], *(arrays[f"{p}/{f}"] for f in STRING_ARRAYS))
+                for p in parts
+            )
         )
 
     def training_strings(self, data: Data) -> int:

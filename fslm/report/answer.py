@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fslm.report.comparison import YARDSTICKS
-from fslm.report.results import LANGUAGE, Results
+from fslm.report.results import LANGUAGE, Results, count_languages, label_ending
 from fslm.report.score import Score
 from fslm.report.tables import number, text
 
@@ -30,7 +30,7 @@ def _overlap(ranges: pd.Series) -> bool:
 
 def _verdict(cells: pd.DataFrame, score: Score) -> str:
     """Of rivals on the same data, and only on the languages that all of them have."""
-    labels, every = cells["label"].nunique(), len(cells[LANGUAGE].drop_duplicates())
+    labels, every = cells["label"].nunique(), count_languages(cells)
     cells = cells[cells.groupby(LANGUAGE)["kl"].transform("size") == labels]
     if cells.empty:
         return "No language has a result for every learner."
@@ -40,15 +40,11 @@ def _verdict(cells: pd.DataFrame, score: Score) -> str:
     if labels == 1:
         return f"The {mean} of {text(means.index[0])} is {number(means.iloc[0])} {score.unit}."
     (first, low), (second, next_low) = means.head(2).items()
+    shared = f"Every learner has a result on only {languages:,} of {every:,} languages. There, the"
     sentences = [
-        f"{'There, the' if languages < every else 'The'} lowest {mean} is that of {text(first)}: "
-        f"{number(low)} {score.unit}, against "
-        f"{number(next_low)} for {text(second)}."
+        f"{shared if languages < every else 'The'} lowest {mean} is that of {text(first)}: "
+        f"{number(low)} {score.unit}, against {number(next_low)} for {text(second)}."
     ]
-    if languages < every:
-        sentences.insert(
-            0, f"Every learner has a result on only {languages:,} of {every:,} languages."
-        )
     ranked = cells.sort_values("kl", kind="stable").set_index(LANGUAGE)
     place = ranked.groupby(LANGUAGE).cumcount()
     winners = ranked[place == 0].sort_index()
@@ -72,9 +68,9 @@ def answer(cells: pd.DataFrame, results: Results) -> Iterator[str]:
     if not (yardstick := cells["kind"].isin(YARDSTICKS)).all():
         cells = cells[~yardstick]
     data = [", ".join(f"{name}={own[name]}" for name in results.of_data) for own in cells["swept"]]
-    own = [name for name in results.conditions if name not in results.of_data]
+    own = results.of_learners
     labels = [
-        learner + "".join(f", {name}={swept[name]}" for name in own if name in swept)
+        learner + label_ending(swept, own)
         for learner, swept in zip(cells["learner"], cells["swept"], strict=True)
     ]
     groups = cells.assign(data=data, label=labels).groupby("data", sort=False)
@@ -102,12 +98,12 @@ def cautions(results: Results, regressed: bool) -> Iterator[str]:
     """A regression has D as a term, and so is meant to vary it."""
     if not regressed and (sizes := _different_sizes(results)):
         yield sizes
-    languages = results.table[LANGUAGE].drop_duplicates()
+    languages = count_languages(results.table)
     covered = results.table[LANGUAGE].assign(label=results.labels()).drop_duplicates()["label"]
     counts = covered.value_counts(sort=False)
-    if fewer := [f"{text(n)} has {c:,}" for n, c in counts[counts < len(languages)].items()]:
+    if fewer := [f"{text(n)} has {c:,}" for n, c in counts[counts < languages].items()]:
         yield (
-            f"Of {len(languages):,} languages, {_listed(fewer[:_MOST_NAMED])}"
+            f"Of {languages:,} languages, {_listed(fewer[:_MOST_NAMED])}"
             f"{', among others' * (len(fewer) > _MOST_NAMED)}. Means over different languages "
             "cannot be compared."
         )
@@ -120,7 +116,7 @@ def cautions(results: Results, regressed: bool) -> Iterator[str]:
             f"With no data.validation_strings, {names} set a tenth of the training strings aside, "
             "and so trained on fewer than train_size says."
         )
-    if own := [name for name in results.conditions if name not in results.of_data]:
+    if own := results.of_learners:
         yield (
             f"Each value of {_listed(own)} is shown as a learner of its own. Picking the best by "
             f"its {results.score.name} flatters it: `select` picks on validation strings."

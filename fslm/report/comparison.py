@@ -21,7 +21,7 @@ def over_seeds(results: Results) -> pd.DataFrame:
     models = table[[*LANGUAGE, "learner", "kind"]].assign(
         label=results.labels(),
         choice=results.settings(results.chosen),
-        floor=table["capacity_floor"].where(table["floor_applies"].astype(bool)),
+        floor=results.binding_floor,
         swept=results.swept,
         selected=results.own("selected"),
         **{name: results.own(name).astype(float) for name in _MEANS},

@@ -19,7 +19,7 @@ from fslm.report.paper import coefficients as paper
 from fslm.report.paper import figures as paper_figures
 from fslm.report.paper import tables as paper_tables
 from fslm.report.regression import TERMS, regress
-from fslm.report.results import LANGUAGE, REPEATS, Results, View
+from fslm.report.results import REPEATS, Results, View, count_languages
 from fslm.report.score import KL, Score
 from fslm.report.style import figure_files, literal, styled
 from fslm.report.tables import Table, number
@@ -46,11 +46,11 @@ class _Contents:
         self.table, self.view = self.results.table, self.results.view()
         self.candidates = comparison.over_seeds(everything)
         self.cells = self.candidates[self.candidates["selected"].astype(bool)]
-        self.languages = len(self.table[LANGUAGE].drop_duplicates())
+        self.languages = count_languages(self.table)
         # The paper's predictors say nothing of a grammar, and little of a named language.
         like_the_papers = self.table["family"].isin([*_PAPERS, "file"])
         self.automata = self.table[like_the_papers & self.table["states"].notna()]
-        automata = len(self.automata[LANGUAGE].drop_duplicates())
+        automata = count_languages(self.automata)
         note = (
             f"Only random automata and files of automata are fitted: {automata:,} of "
             f"{self.languages:,} languages"
@@ -165,7 +165,6 @@ def report_of(
         files |= {f"figures/automata.{e}": files[f"figures/comparison.{e}"] for e in ("png", "pdf")}
 
     cautions = list(answer.cautions(contents.results, contents.regressed))
-    floor = table["capacity_floor"].where(table["floor_applies"].astype(bool))
     context = {
         "title": title,
         "contents": contents,
@@ -177,7 +176,7 @@ def report_of(
         "edges": list(comparison.choices_at_an_edge(contents.candidates, contents.everything)),
         "advice": list(curves.advice(tables["training"].data)),
         "repeats": [name for name in results.sweeps if name in REPEATS],
-        "beneath": (table["kl"] + 3 * table["kl_se"] < floor).sum(),
+        "beneath": (table["kl"] + 3 * table["kl_se"] < contents.results.binding_floor).sum(),
         "undrawn": fonts.fallback_for(names).lacking,
         "most_curves": curves.MOST_LANGUAGES,
         "tables": tables,

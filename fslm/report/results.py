@@ -37,6 +37,12 @@ _MEASURED_COUNTS = (
 )
 REPEATS = ("seed", "data_seed")
 LANGUAGE = ["automaton", "automaton_path"]
+# By stage, the column with the path of a model's file.
+PATH_COLUMNS = {
+    "automaton": "automaton_path",
+    "dataset": "dataset_path",
+    "train": "checkpoint_path",
+}
 # Past this many series, a figure averages over numeric settings, and says so.
 _MOST_SERIES = 16
 
@@ -94,6 +100,15 @@ class Results:
         return [name for name in self.conditions if name in Data.model_fields]
 
     @property
+    def of_learners(self) -> list[str]:
+        return [name for name in self.conditions if name not in self.of_data]
+
+    @property
+    def binding_floor(self) -> pd.Series:
+        """Blank for a model that its capacity floor does not bind."""
+        return self.table["capacity_floor"].where(self.table["floor_applies"].astype(bool))
+
+    @property
     def axes(self) -> list[str]:
         """What the study varies beyond the paper's predictors."""
         drawn = self.table.loc[self.table["family"] == "random_pfsa", "nondeterminism"]
@@ -106,7 +121,7 @@ class Results:
 
     def settings(self, names: Sequence[str]) -> pd.Series:
         """For each row, these settings as `, name=value`, where it sweeps them."""
-        texts = ["".join(f", {n}={own[n]}" for n in names if n in own) for own in self.swept]
+        texts = [label_ending(own, names) for own in self.swept]
         return pd.Series(texts, self.table.index, dtype=self.table["learner"].dtype)
 
     def labels(self, names: Sequence[str] | None = None) -> pd.Series:
@@ -135,6 +150,14 @@ class Results:
             if name in table and self.numeric(name):
                 table[name] = whole_numbers(table[name])
         return table
+
+
+def label_ending(swept: Mapping[str, Any], names: Sequence[str]) -> str:
+    return "".join(f", {name}={swept[name]}" for name in names if name in swept)
+
+
+def count_languages(table: pd.DataFrame) -> int:
+    return len(table[LANGUAGE].drop_duplicates())
 
 
 def whole_numbers(column: pd.Series) -> pd.Series:

@@ -18,7 +18,7 @@ from fslm.languages.datasets import Data
 from fslm.languages.families.named import Single
 from fslm.report.page import Report, report_of
 from fslm.report.panels import Picture
-from fslm.report.results import Results, Row, sweep_column, tabulate
+from fslm.report.results import PATH_COLUMNS, Results, Row, sweep_column, tabulate
 from fslm.report.score import KL
 from fslm.store import stamps
 from fslm.store.files import Store
@@ -33,7 +33,6 @@ from fslm.study.sources import FAMILIES
 from fslm.study.sweeps import flat
 from fslm.study.tasks import Task
 
-_PATH_COLUMNS = {"automaton": "automaton", "dataset": "dataset", "train": "checkpoint"}
 # Up to this expected length, the facts that any release stored are right to nine digits.
 _TRUSTED_LENGTH = 1e7
 Values = dict[str, Any]
@@ -94,7 +93,7 @@ def _identity(cell: Cell) -> dict[str, Any]:
         "topology": cell.spec.group,
         "replicate": cell.spec.replicate,
         "hidden_size": cell.hidden_size,
-        **{f"{name}_path": relative_path(s, task.parents[s]) for s, name in _PATH_COLUMNS.items()},
+        **{name: relative_path(s, task.parents[s]) for s, name in PATH_COLUMNS.items()},
         "kl_path": relative_path(task.stage, task.key),
     }
 

@@ -15,11 +15,11 @@ from fslm.formats import checkpoint, hdf5
 from fslm.formats.tables import read_csv
 from fslm.languages.datasets import Dataset
 from fslm.learners.plugins.source import Source
+from fslm.report.results import PATH_COLUMNS
 from fslm.store.files import Store, Stored
 from fslm.study.inputs import language_of
 
 _TEXT = ("learner", "automaton", "series", "topology", "term")
-_COLUMNS = {"automaton": "automaton_path", "dataset": "dataset_path", "train": "checkpoint_path"}
 
 
 class StudyResults:
@@ -93,7 +93,7 @@ class StudyResults:
         # The report of one split lies a folder deeper.
         near = self._folder.resolve().parents[:2]
         results = next((path for path in near if (path / "store").is_dir()), near[0])
-        return Store(results).read(stage, Path(self._path(row, _COLUMNS[stage])).stem)
+        return Store(results).read(stage, Path(self._path(row, PATH_COLUMNS[stage])).stem)
 
 
 class _Tables(Mapping[str, pd.DataFrame]):

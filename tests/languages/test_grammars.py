@@ -17,7 +17,7 @@ SEEDS = st.integers(0, 10**6)
 
 
 def grammar(text, normalize=False):
-    return pcfg.parse(text, normalize)
+    return pcfg.grammar_from(pcfg.written(text), normalize)
 
 
 def random_rules(seed):
@@ -146,7 +146,7 @@ def test_a_deterministic_grammar_needs_no_chart_and_agrees_with_it(family):
     strings = [*model.sample(20, 0, 60), *all_strings(model.alphabet, 3)]
     fast = model.next_log_probs(strings)
     assert model.deterministic
-    slow = pcfg.parse(pcfg.render(model), False)
+    slow = grammar(pcfg.render(model))
     slow._parser = Chart(slow._form)
     np.testing.assert_allclose(fast, slow.next_log_probs(strings), atol=1e-10)
 

@@ -9,10 +9,8 @@ import fslm
 from fslm import FslmError
 from fslm.languages.grammars.grammar import Grammar
 from fslm.study.config import Study, load_study
-from fslm.study.gather import write_study_report
-from fslm.study.outline import Outline
 from fslm.study.plan import Plan
-from tests.studies import TINY, Folder, make_here
+from tests.studies import TINY, Folder, reported
 
 BASE = {name: value for name, value in TINY.items() if name != "automata"}
 LSTM = {"width": 16, "embedding_size": 16, "epochs": 2}
@@ -48,11 +46,7 @@ def in_scratch(tmp_path, monkeypatch):
 
 
 def run(languages, **changes):
-    plan = Plan(Study({**BASE, "languages": languages, **changes}))
-    made, outcome = make_here(plan), write_study_report(Outline.of(plan))
-    assert outcome.missing == 0
-    page = (plan.study.folder / "report.html").read_text()
-    return made, fslm.results(plan.study.folder), page, outcome.summary
+    return reported({**BASE, "languages": languages, **changes})
 
 
 def keys(**changes):

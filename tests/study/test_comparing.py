@@ -18,18 +18,11 @@ from fslm.study.gather import results_of, write_study_report
 from fslm.study.outline import Outline
 from fslm.study.plan import Plan
 from tests.learners.kinds import PLUGINS
-from tests.studies import TINY, make_here
+from tests.studies import TINY, reported
 from tests.support import ROOT
 
 LSTM = {"kind": "lstm", "width": 16, "embedding_size": 16, "layers": 1}
 RATES = [1e-4, 0.02, 0.1]
-
-
-def run(values):
-    made = make_here(plan := Plan(Study(values)))
-    outcome = write_study_report(Outline.of(plan))
-    page = (plan.study.folder / "report.html").read_text()
-    return made, fslm.results(plan.study.folder), page, outcome.summary
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +43,7 @@ def fair(tmp_path_factory):
         "evaluation": {"strings": 60, "during_training": True},
         **{"hidden_sizes": 4, "select": ["learning_rate", "order"]},
     }
-    return values, *run(values)[1:]
+    return values, *reported(values)[1:]
 
 
 def test_the_least_mean_validation_loss_is_selected_and_compared(fair):
@@ -126,7 +119,7 @@ def test_a_row_gives_its_language_model_and_strings_and_its_curve_holds_its_kl(f
 
 
 def test_without_select_nothing_is_trained_and_nothing_is_averaged(fair):
-    made, results, _, summary = run({**fair[0], "name": "all", "select": None})
+    made, results, _, summary = reported({**fair[0], "name": "all", "select": None})
     assert made == []
     assert results.results.selected.all()
     assert results.comparison.query("learner == 'lstm'").learning_rate.tolist() == RATES * 2
@@ -171,7 +164,7 @@ def test_overfitting_is_not_advised_more_training_and_different_sizes_are_named(
     data = {**fair[0]["data"], "strings": 70}
     values = {**fair[0], "results": str(tmp_path), "seed": 0, "data": data, "select": None}
     learners = {"long": {**LSTM, "epochs": 150, "learning_rate": 0.02}, "short": LSTM}
-    _, results, page, summary = run(
+    _, results, page, summary = reported(
         {**values, "learners": learners, "hidden_sizes": list(range(4, 40))}
     )
     assert re.search(r"Models of long \(. of 2\) ended with a higher validation loss", page)
@@ -190,7 +183,7 @@ def test_what_is_not_alike_is_not_compared_in_silence(tmp_path):
     }
     values = {**TINY, "results": str(tmp_path), "automata": [random, "parity", "anbn"]}
     values["data"] = {**TINY["data"], "max_length": [2, 12]}
-    _, results, page, summary = run({**values, "learners": learners})
+    _, results, page, summary = reported({**values, "learners": learners})
     assert "Of 4 languages, oracle, max_length=2 has 3" in summary
     assert "lstm set a tenth of the training strings aside" in summary
     assert results.regression.note[0].startswith("Only random automata and files of automata")
@@ -223,7 +216,7 @@ def test_a_setting_keeps_its_column_and_a_crowded_figure_says_what_it_pools(tmp_
     plugin = {"kind": "custom", "path": str(PLUGINS), "class_name": "Bigram"}
     learners = {"spectral": {"steps": [1, 7], "rank": 1, "basis": 4}}
     learners["mine"] = {**plugin, "options": {"scale": list(range(1, 17))}}
-    _, results, page, _ = run({**TINY, "results": str(tmp_path), "learners": learners})
+    _, results, page, _ = reported({**TINY, "results": str(tmp_path), "learners": learners})
     assert set(results.results.steps.dropna()) == {1, 7}
     assert "model_steps" in results.results
     assert set(results.kl_by_states.averaged_over) == {"steps scale"}

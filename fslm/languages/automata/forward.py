@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fslm.core.strings import Strings, offsets_of, spans
+from fslm.core.strings import Strings, offsets_of
 
 # Entries within e^560 of each other are multiplied together, lifted so that even the
 # smallest float64 weight cannot underflow them.
@@ -38,7 +38,7 @@ def _beliefs(
     for first in range(0, len(strings), block):
         indices = np.arange(first, min(first + block, len(strings)))
         part = strings.take(indices)
-        places = spans(strings.token_offsets[indices], part.token_counts)
+        places = strings.tokens_of(indices)
         rows, columns = np.repeat(np.arange(len(part)), len(starts)), np.tile(starts, len(part))
         belief = _Belief(rows, columns, np.log(initial[columns]))
         for _, tokens in part.steps():

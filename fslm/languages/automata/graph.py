@@ -204,6 +204,11 @@ class Graph:
         return explored(self.alphabet, start, moves, lambda s: not finals.isdisjoint(s), None)
 
 
+def dfa_of(automaton: Automaton) -> Automaton:
+    """A deterministic automaton of the same possible strings. Its weights mean nothing."""
+    return Graph.of(automaton).trimmed().determinised().automaton(normalize=True)
+
+
 def explored(
     alphabet: Sequence[str],
     start: Hashable,

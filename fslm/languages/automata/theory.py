@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from fslm.core.errors import FslmError
 from fslm.languages.automata import quantities
-from fslm.languages.automata.graph import Graph
+from fslm.languages.automata.graph import dfa_of
 from fslm.languages.automata.minimise import minimise
 from fslm.languages.automata.probabilistic import Automaton
 
@@ -35,7 +35,7 @@ def theory(automaton: Automaton) -> dict[str, Any]:
 def syntactic_monoid(automaton: Automaton) -> np.ndarray | None:
     """[elements, states]: what strings do to the minimal complete DFA of the possible ones."""
     try:
-        dfa = minimise(Graph.of(automaton).trimmed().determinised().automaton(normalize=True))
+        dfa = minimise(dfa_of(automaton))
     except FslmError:
         return None
     complete = (dfa.successors[:-1, :-1] < dfa.states).all()

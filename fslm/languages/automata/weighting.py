@@ -37,13 +37,12 @@ def automaton_of(graph: Graph, normalize: Normalize, mean_length: float | None) 
     if normalize and not graph.unweighted and not _keeps_ratios(graph):
         other = f"; {PUSH} keeps them" if _total(graph) is not None else ""
         warn(f"normalizing each state alone has changed the ratios between strings{other}")
-    if normalize:
-        return (graph.rescaled().without_epsilon() if graph.has_epsilon else graph).automaton(True)
-    if fault := _fault(graph):
+    if not normalize and (fault := _fault(graph)):
         if graph.has_epsilon and _total(graph) and not _fault(summed := graph.without_epsilon()):
             return summed.automaton()
         raise FslmError(f"{fault}, not 1. {_advice(graph)}")
-    return (graph.rescaled().without_epsilon() if graph.has_epsilon else graph).automaton()
+    graph = graph.rescaled().without_epsilon() if graph.has_epsilon else graph
+    return graph.automaton(bool(normalize))
 
 
 def _pushed(graph: Graph, mean_length: float | None) -> Graph:

@@ -44,6 +44,8 @@ class GrammarLanguage(Language):
 
     def _entropy(self) -> Any:
         """That of derivations is exact, but is that of strings only if each has one."""
+        from fslm.languages.automata.quantities import Estimate  # it imports scipy
+
         grammar = self.model
         if grammar.deterministic:
             return float(-grammar.rule_uses @ np.log([r.weight for r in grammar.rules])) + 0, 0.0
@@ -52,7 +54,7 @@ class GrammarLanguage(Language):
         if work * _FEWEST > 20 * _WORK:
             raise UncomputableError("its strings are too long to parse")
         costs = -grammar.log_probs(grammar.sample(int(np.clip(_WORK / work, _FEWEST, _MOST))))
-        return float(costs.mean()), float(costs.std(ddof=1) / np.sqrt(len(costs)))
+        return Estimate.mean_of(costs)
 
     def arrays(self) -> dict[str, Any]:
         grammar = self.model

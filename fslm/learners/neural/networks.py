@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fslm.core.errors import FslmError
 from fslm.core.language_model import Follower
-from fslm.core.strings import Strings, spans
+from fslm.core.strings import Strings
 
 SCORING_TOKENS = 1_024
 
@@ -50,7 +50,7 @@ def log_probs(network: nn.Module, strings: Strings, device: str = "cpu") -> np.n
     for indices in strings.groups(SCORING_TOKENS):
         group = strings.take(indices)
         inputs, real = padded(group, device)
-        rows = spans(strings.token_offsets[indices], group.token_counts)
+        rows = strings.tokens_of(indices)
         table[rows] = network(inputs)[real].double().log_softmax(-1).cpu().numpy()
     return table
 

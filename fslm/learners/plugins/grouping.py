@@ -16,6 +16,7 @@ from fslm.core.strings import Strings
 from fslm.learners.neural.backends.reference import unsaved_state
 from fslm.learners.neural.networks import padded
 from fslm.learners.plugins.fused_gru import fused
+from fslm.learners.plugins.module_checks import shake
 
 # Rough seconds on a core, forward and backward. Only their ratios matter.
 _PER_OPERATION, _PER_PARAMETER, _PER_KEPT_NUMBER = 1.5e-5, 1e-10, 2e-9
@@ -56,9 +57,7 @@ def costs_of(network: nn.Module, vocabulary: int, longest: int) -> Costs | None:
     """None if calling it on parts of a batch could train another model. Uses `network` up."""
     time = min(max(longest, 2), 64)
     tokens = torch.randint(vocabulary, (3, time))
-    for parameter in network.parameters():  # a zero gate could hide a dependence
-        if parameter.is_floating_point():
-            parameter.data += 0.05 * torch.randn_like(parameter)
+    shake(network)
 
     def second_row(batch: Tensor) -> Tensor:
         torch.default_generator.manual_seed(0)  # the same dropout each time

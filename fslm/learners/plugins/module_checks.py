@@ -6,8 +6,15 @@ from torch import Tensor, nn
 from fslm.core.errors import FslmError, warn
 
 
+def shake(network: nn.Module) -> None:
+    """Before a probe, since a zero gate could hide what an output depends on."""
+    for parameter in network.parameters():
+        if parameter.is_floating_point():
+            parameter.data += 0.05 * torch.randn_like(parameter)
+
+
 def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
-    """Uses `network` up: its weights are shaken, since a zero gate could hide a leak."""
+    """Uses `network` up: its weights are shaken."""
     if not any(parameter.requires_grad for parameter in network.parameters()):
         raise FslmError("it has no parameters to train")
     if not all(isinstance(value, Tensor) for value in network.state_dict().values()):
@@ -44,9 +51,7 @@ def check_network(network: nn.Module, vocabulary: int, longest: int) -> None:
         return not torch.allclose(first, second, rtol=1e-4, atol=1e-4)
 
     run(tokens)
-    for parameter in network.parameters():
-        if parameter.is_floating_point():
-            parameter.data += 0.05 * torch.randn_like(parameter)
+    shake(network)
     if ((given := logits_of(tokens)) >= 0).all() and ((given.sum(-1) - 1).abs() < 1e-4).all():
         name = type(network).__name__
         warn(f"{name} returns probabilities, which are taken as logits; leave its softmax out")
