@@ -186,7 +186,9 @@ class _Packer:
             task for task in measures if task.parents.get("train") in keys and not task.code
         ]
         dearest = self._whole(sorted(networks, key=site.timings.seconds, reverse=True))
-        whole = job_of([*dearest, *following], self._after(networks), site.timings.seconds)
+        # A measure whose truth table is late is left to the end of the run; but no GPU waits.
+        after = self._after(networks if gpus else [*networks, *following])
+        whole = job_of([*dearest, *following], after, site.timings.seconds)
         cores = min(site.cores, math.ceil(whole.seconds / 2), len(networks))
         cores *= site.execution.device != "cuda"
         share = whole._replace(seconds=whole.seconds / (cores + len(gpus)), pooled=True)

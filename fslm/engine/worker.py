@@ -44,7 +44,7 @@ class Worker:
             _log.info("%s: exists already", task.label)
             return False
         if not all(self.store.path(*parent).exists() for parent in task.parents.items()):
-            _log.info("%s: skipped, since a file that it needs was not made", task.label)
+            _log.info("%s: skipped, since a file that it needs is not there", task.label)
             return False
         return True
 

@@ -86,6 +86,14 @@ def test_a_workstations_gpus_and_cores_share_one_pool(paper, device, cores):
     assert 200 < sum(sizes) / len(sizes) <= max(sizes) <= 1_000
 
 
+def test_a_pool_of_cores_starts_with_all_that_its_measures_need(tmp_path):
+    study = load_study([ROOT / "studies/atlas.yaml"], {"results": str(tmp_path), "seed": 0})
+    jobs = chunks.pack(Progress(Plan(study)).missing, chunks.Site(Execution(), False, 2))
+    truths = {name for name in jobs if name.startswith("truth")}
+    assert truths
+    assert [truths <= set(job.after) for job in named(jobs, "train")] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("variable", "expected"),
     [
