@@ -1,5 +1,6 @@
 """Estimates with 95% intervals, from the jackknife over topologies."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,3 +40,20 @@ def factor_per_doubling(topology: pd.Series, size: pd.Series, values: pd.Series)
     """The slope of log `values` on log₂ `size`, with an intercept for each topology."""
     doublings = np.log2(size) - np.log2(size).groupby(topology).transform("mean")
     return ratio(topology, doublings * np.log(values), doublings**2).exp()
+
+
+def jackknifed(models: pd.DataFrame, statistic: Callable[[pd.DataFrame], float]) -> Interval:
+    topology, value = models["topology"], statistic(models)
+    others = np.array([statistic(models[topology != one]) for one in topology.unique()])
+    return Interval.around(value, jackknife.standard_error(np.array(value), others), len(others))
+
+
+def held_out_r_squared(topology: pd.Series, predictors: pd.DataFrame, values: pd.Series) -> float:
+    """Least squares predicts each topology from the others; so does their mean, for comparison."""
+    design, response = np.c_[np.ones(len(values)), predictors], values.to_numpy()
+    missed = spread = 0.0
+    for own in np.equal.outer(topology.unique(), topology.to_numpy()):
+        fit = np.linalg.lstsq(design[~own], response[~own])[0]
+        missed += np.sum((response[own] - design[own] @ fit) ** 2)
+        spread += np.sum((response[own] - response[~own].mean()) ** 2)
+    return 1 - missed / spread

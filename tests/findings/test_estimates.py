@@ -4,7 +4,13 @@ import pytest
 from scipy import stats
 from statsmodels.formula.api import ols
 
-from findings.estimates import factor_per_doubling, ratio, typical_factor
+from findings.estimates import (
+    factor_per_doubling,
+    held_out_r_squared,
+    jackknifed,
+    ratio,
+    typical_factor,
+)
 
 
 def sample(seed=0):
@@ -48,3 +54,22 @@ def test_the_factors_interval_covers_the_truth_about_19_times_in_20():
     tables = map(sample, range(200))
     found = (factor_per_doubling(t.topology, t["size"], t.kl) for t in tables)
     assert 0.9 < np.mean([low < 1.5 < high for _, low, high in found]) < 0.99
+
+
+def test_the_jackknife_of_any_statistic_agrees_with_that_of_a_ratio():
+    table = sample()
+    found = jackknifed(table, lambda rows: rows.kl.sum() / rows["size"].sum())
+    assert found == pytest.approx(ratio(table.topology, table.kl, table["size"]))
+
+
+def test_held_out_r_squared_equals_the_closed_form_for_clusters_of_one():
+    table = sample().assign(topology=range(60))
+    press = [ols(f"kl ~ {x}", table).fit().get_influence().ess_press for x in ("size", "1")]
+    found = held_out_r_squared(table.topology, table[["size"]], table.kl)
+    assert found == pytest.approx(1 - press[0] / press[1])
+
+
+def test_held_out_r_squared_gives_nothing_for_knowing_the_topology():
+    table = sample()
+    values = table.groupby("topology").kl.transform("mean")
+    assert held_out_r_squared(table.topology, pd.get_dummies(table.topology), values) < 0.05
