@@ -126,14 +126,15 @@ def choices_at_an_edge(candidates: pd.DataFrame, results: Results) -> Iterator[s
     """A better value may lie outside the sweep."""
     for name in filter(results.numeric, results.chosen):
         values = candidates.assign(value=[own.get(name, np.nan) for own in candidates["swept"]])
-        for learner, own in values.dropna(subset="value").groupby("learner", sort=False):
-            picked = own.loc[own["selected"], "value"]
-            for edge, value in (("lowest", own["value"].min()), ("highest", own["value"].max())):
+        by_learner = values.dropna(subset="value").groupby("learner", sort=False)
+        for edge, end in (("lowest", "min"), ("highest", "max")):
+            counts = []
+            for learner, own in by_learner:
+                picked, value = own.loc[own["selected"], "value"], own["value"].agg(end)
                 if value and (count := (picked == value).sum()):
-                    yield (
-                        f"{learner} took its {edge} {name}, {value:g}, in {count:,} of "
-                        f"{len(picked):,} choices."
-                    )
+                    counts.append(f"{learner} ({value:g}, in {count:,} of {len(picked):,})")
+            if counts:
+                yield f"The {edge} {name} was chosen for {'; '.join(counts)}."
 
 
 def along(results: Results, column: str) -> Table:

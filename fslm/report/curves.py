@@ -8,12 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fslm.learners.spectral.refinement import PATIENCE
 from fslm.report import panels
 from fslm.report.results import LANGUAGE, Results
 from fslm.report.style import literal
 from fslm.report.tables import Table, text
 
-MOST_LANGUAGES = 12
+MOST_LANGUAGES = 16
 _MOST_LINES = 30  # for each learner in a panel
 _COLUMNS = ("step", "training_loss", "validation_loss", "kl")
 _LABELS = {"validation_loss": "validation loss per token", "kl": panels.KL_LABEL}
@@ -26,7 +27,12 @@ _ADVICE = {
     "past_best": "ended with a higher validation loss than they had earlier, so more training "
     "would not help: set patience to keep the best weights",
     "diverged_later": "diverged after their best check, whose weights were kept",
+    "out_of_steps": "ran out of steps before held-out strings stopped them: raise steps",
 }
+_ENDINGS = (
+    *("converged", "still_improving", "past_best", "diverged_later", "unchecked"),
+    "out_of_steps",
+)
 
 
 def curves(table: pd.DataFrame) -> pd.DataFrame:
@@ -63,7 +69,10 @@ def endings(results: Results) -> Table:
     history, kept = results.table["check_history"], results.own("best_step").astype(float)
     ending = pd.Series(map(_ending, history, results.own("stopped_by"), kept), kept.index, object)
     sizes = {name: results.own(name).astype(float) for name in ("parameters", "steps", "best_step")}
-    ways = {way: ending == way for way in ("converged", *_ADVICE, "unchecked")}
+    waited = sizes["steps"] - kept >= PATIENCE
+    refined = waited.map({True: "converged", False: "out_of_steps"})
+    ending = ending.mask(results.table["kind"] == "spectral", refined)
+    ways = {way: ending == way for way in _ENDINGS}
     models = pd.DataFrame({"learner": results.labels(), **sizes, **ways}).dropna(subset="steps")
     data = models.groupby("learner", sort=False, as_index=False).agg(
         models=("steps", "size"),
@@ -115,5 +124,5 @@ def by_language(table: pd.DataFrame, kept: pd.Series) -> Figure | None:
 def _drawn(table: pd.DataFrame) -> pd.DataFrame:
     checked = table[table["check_history"].map(bool).astype(bool)]
     language = checked.groupby(LANGUAGE, sort=False).ngroup()
-    checked = checked[language % max(1, -(-language.nunique() // MOST_LANGUAGES)) == 0]
+    checked = checked[language.isin(np.linspace(0, language.nunique() - 1, MOST_LANGUAGES).round())]
     return checked.groupby([*LANGUAGE, "series"], sort=False).head(_MOST_LINES)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fslm.report import panels
 from fslm.report.panels import KL_LABEL, axis_name, by_series
@@ -12,6 +13,7 @@ from fslm.report.style import literal
 
 _MOST_CURVES = 60
 _MOST_NAMED = 30
+_MOST_MARKS = 8  # learners that a legend tells apart at a glance
 
 
 def yardsticks(table: pd.DataFrame) -> Figure:
@@ -47,6 +49,7 @@ def training(table: pd.DataFrame) -> Figure | None:
             mark = "." if points == 1 else ""
             axes.plot(steps, model.loss_curve, marker=mark, color=look["color"], lw=0.8, alpha=0.5)
         axes.set(title=label, xlabel="step", ylabel="training loss (nats per token)")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure
 
 
@@ -75,12 +78,20 @@ def sweep(table: pd.DataFrame, column: str, numeric: bool, score: Score) -> Figu
     return figure
 
 
+def is_shaded(table: pd.DataFrame) -> bool:
+    """Whether `comparison` draws a cell, and not a mark, for each learner and language."""
+    languages = len(table[LANGUAGE].drop_duplicates())
+    return 2 < languages <= _MOST_NAMED and _MOST_MARKS < table["series"].nunique() <= _MOST_NAMED
+
+
 def comparison(table: pd.DataFrame, score: Score) -> Figure:
     """Learner by language. Too many languages to name are ranked instead."""
     language = table.groupby(LANGUAGE, sort=False).ngroup()
     names, count = table.groupby(language)["automaton"].first(), table["series"].nunique()
     if len(names) > _MOST_NAMED:
         return _ranked(table, language, score)
+    if is_shaded(table):
+        return _shaded(table, language, names, score)
     width = 5 + 0.065 * min(60, names.str.len().max())
     height = 1.1 + len(names) * min(0.16 + 0.075 * count, 1.5)
     figure, [axes] = panels.grid(1, 1, width, height)
@@ -96,6 +107,19 @@ def comparison(table: pd.DataFrame, score: Score) -> Figure:
     axes.set(xlabel=score.label, ylim=(len(names) - 0.5, -0.5))
     panels.log_scale(axes, "x", table["kl"])
     panels.legend(figure, table)
+    return figure
+
+
+def _shaded(table: pd.DataFrame, language: pd.Series, names: pd.Series, score: Score) -> Figure:
+    means = table.groupby([language, "series"])["kl"].mean().unstack()[table["series"].unique()]
+    rows, columns = ([literal(name[:60]) for name in own] for own in (names, means.columns))
+    width = 1.2 + 0.42 * len(columns) + 0.065 * max(map(len, rows))
+    height = 0.9 + 0.3 * len(rows) + 0.045 * max(map(len, columns))
+    figure, [axes] = panels.grid(1, 1, width, height)
+    panels.heat(axes, means, panels.heat_scale([means]), "YlOrRd", origin="upper", written=True)
+    axes.set_xticks(range(len(columns)), columns, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_title(score.label, loc="left")
     return figure
 
 

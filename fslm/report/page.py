@@ -185,6 +185,7 @@ def report_of(
         "repeats": [name for name in results.sweeps if name in REPEATS],
         "beneath": (table["kl"] + 3 * table["kl_se"] < contents.results.binding_floor).sum(),
         "undrawn": fonts.fallback_for(names).lacking,
+        "shaded": diagnostic.is_shaded(contents.view.table),
         "most_curves": curves.MOST_LANGUAGES,
         "tables": tables,
         "pictures": pictures,

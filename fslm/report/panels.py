@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -110,3 +111,22 @@ def short(value: float) -> str:
     return (
         f"{value:.3f}" if value >= 1e-3 else f"{value:.0e}".replace("e-0", "e-") if value else "0"
     )
+
+
+def heat_scale(tables: list[pd.DataFrame]) -> Normalize:
+    values = np.concatenate([table.to_numpy().ravel() for table in tables])
+    values = values[(values > 0) & np.isfinite(values)]
+    return LogNorm(values.min(), values.max() * 1.001) if len(values) else Normalize(0, 1)
+
+
+def heat(
+    axes: Axes, means: pd.DataFrame, norm: Normalize, colours: str, origin: Any, written: bool
+) -> None:
+    """With `written`, each cell shows its number."""
+    axes.imshow(means, origin=origin, norm=norm, cmap=colours, aspect="auto")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    for (row, column), value in np.ndenumerate(means.to_numpy()):
+        if written and not np.isnan(value):
+            ink = "white" if 0 < value < np.inf and norm(value) > 0.62 else "black"
+            axes.text(column, row, short(value), ha="center", va="center", fontsize=6.5, color=ink)

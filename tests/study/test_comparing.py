@@ -174,6 +174,14 @@ def test_overfitting_is_not_advised_more_training_and_different_sizes_are_named(
     assert f"different output sizes D (NA: {sizes['NA']}; =1.10: {sizes['=1.10']})" in summary
 
 
+def test_a_spectral_learner_that_ran_out_of_steps_is_named(fair, tmp_path):
+    learners = {"cut": {"kind": "spectral", "steps": 3}, "spectral": {"steps": 20_000}}
+    values = {**fair[0], "results": str(tmp_path), "seed": 0, "select": None, "learners": learners}
+    _, results, page, _ = reported({**values, "evaluation": {"strings": 60}})
+    assert "Models of cut (2 of 2) ran out of steps" in page
+    assert results.training.set_index("learner").converged.to_dict() == {"cut": 0, "spectral": 2}
+
+
 def test_what_is_not_alike_is_not_compared_in_silence(tmp_path):
     random = {"family": "random_dpfsa", "states": [2, 3], "symbols": 2, "ranks": 1, "replicates": 1}
     learners = {

@@ -10,7 +10,7 @@ from fslm.learners.spectral.recurrence import Batch, Weights, gradient, run, sha
 from fslm.learners.spectral.validation import Validation, Verdict, parts
 
 _BATCH_TOKENS = 6_000
-_CHECK_EVERY, _PATIENCE = 25, 100
+_CHECK_EVERY, PATIENCE = 25, 100  # steps
 _FLOOR, _SMOOTHING, _CLIP = 5e-4, 0.01, 300.0
 _MOMENTUM, _VARIANCE_DECAY, _EPSILON = 0.9, 0.98, 1e-8
 _WHITENING_RIDGE = 0.1
@@ -53,7 +53,7 @@ def refine(
             latest = validation.judge(average)
             if latest.loss < verdict.loss:
                 best, verdict, best_step = average.astype(np.float64), latest, step
-            elif step - best_step >= _PATIENCE:
+            elif step - best_step >= PATIENCE:
                 break
     return Refined(best, verdict, best_step, np.array(losses, np.float32))
 

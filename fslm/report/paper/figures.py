@@ -12,26 +12,12 @@ from fslm.report.panels import KL_LABEL, axis_name, by_series
 from fslm.report.style import COLOURS, literal
 
 
-def _norm(tables: list[pd.DataFrame]) -> Normalize:
-    values = np.concatenate([table.to_numpy().ravel() for table in tables])
-    values = values[values > 0]
-    return LogNorm(values.min(), values.max() * 1.001) if len(values) else Normalize(0, 1)
-
-
 def _heat(axes: Axes, means: pd.DataFrame, norm: Normalize, colours: str, title: str) -> None:
-    axes.imshow(means, origin="lower", norm=norm, cmap=colours, aspect="auto")
+    panels.heat(axes, means, norm, colours, origin="lower", written=max(means.shape) <= 8)
     for setter, values in ((axes.set_xticks, means.columns), (axes.set_yticks, means.index)):
         every = -(-len(values) // 10)
         setter(range(0, len(values), every), [f"{value:g}" for value in values[::every]])
     axes.set(title=title, xlabel=axis_name(means.columns.name), ylabel=axis_name(means.index.name))
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
-    if max(means.shape) <= 8:
-        for (row, column), value in np.ndenumerate(means.to_numpy()):
-            if np.isfinite(value):
-                ink = "white" if value > 0 and norm(value) > 0.62 else "black"
-                text = panels.short(value)
-                axes.text(column, row, text, ha="center", va="center", fontsize=6.5, color=ink)
 
 
 def heatmaps(table: pd.DataFrame, rows: str, columns: str) -> Figure | None:
@@ -47,8 +33,8 @@ def heatmaps(table: pd.DataFrame, rows: str, columns: str) -> Figure | None:
         label: means(models, "kl").reindex_like(entropy) for label, models, _ in by_series(table)
     }
     figure, (first, *others) = panels.grid(1 + len(series), 4, 2.55, 2.35)
-    _heat(first, entropy, _norm([entropy]), "Blues", "Entropy (nats)")
-    norm = _norm(list(series.values()))
+    _heat(first, entropy, panels.heat_scale([entropy]), "Blues", "Entropy (nats)")
+    norm = panels.heat_scale(list(series.values()))
     for axes, (label, kl) in zip(others, series.items(), strict=True):
         _heat(axes, kl, norm, "YlOrRd", f"KL: {label}".replace(", ", ",\n"))
     bar = figure.colorbar(

@@ -1,0 +1,51 @@
+"""A study of many learners and languages loses none of them on its page."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fslm.report import comparison, curves, diagnostic_figures
+from fslm.report.results import Results
+from fslm.report.score import KL
+
+
+def models(learners, languages):
+    """Learner l on language n has, over two seeds, the mean KL (l + 1)(n + 1)."""
+    check = {"step": 1, "training_loss": 1, "validation_loss": 1, "kl": None}
+    return pd.DataFrame(
+        {
+            **dict.fromkeys(["learner", "series"], f"learner {learner}"),
+            **dict.fromkeys(["automaton", "automaton_path"], f"language {language}"),
+            "kl": (learner + 1) * (language + 1) * luck,
+            "check_history": [check],
+        }
+        for learner in range(learners)
+        for language in range(languages)
+        for luck in (0.5, 1.5)
+    )
+
+
+def test_many_learners_are_compared_in_labelled_cells():
+    table = models(12, 11).query("series != 'learner 10' or automaton != 'language 2'")
+    [axes] = diagnostic_figures.comparison(table, KL).axes
+    expected = np.outer(np.arange(1, 12.0), np.arange(1, 13))
+    expected[2, 10] = np.nan
+    np.testing.assert_array_equal(axes.images[0].get_array().filled(np.nan), expected)
+    assert [t.get_text() for t in axes.get_xticklabels()] == [f"learner {n}" for n in range(12)]
+    assert [t.get_text() for t in axes.get_yticklabels()] == [f"language {n}" for n in range(11)]
+    assert not diagnostic_figures.comparison(models(4, 11), KL).axes[0].images
+
+
+@pytest.mark.parametrize(("languages", "drawn"), [(1, 1), (14, 14), (17, 16), (40, 16)])
+def test_as_many_languages_curves_are_drawn_as_the_page_says(languages, drawn):
+    table = models(1, languages)
+    assert len(curves.by_language(table, pd.Series(1, table.index)).axes) == drawn
+
+
+def test_every_learner_at_an_edge_of_the_sweep_is_named():
+    table = models(14, 1).assign(rate=[0.1, 0.3] * 14, selected=[True, False] * 13 + [False, True])
+    swept = table["rate"].map(lambda rate: {"rate": rate})
+    results = Results(table, ["rate"], swept, chosen=["rate"])
+    lowest, highest = comparison.choices_at_an_edge(table.assign(swept=swept), results)
+    assert lowest.count("(0.1, in 1 of 1)") == 13
+    assert highest == "The highest rate was chosen for learner 13 (0.3, in 1 of 1)."
