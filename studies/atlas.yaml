@@ -46,7 +46,7 @@ learners:
   deltanet signed: {<<: *network, kind: deltanet, reflections: 2, signed: true}
   bigram: {kind: ngram, order: 2}
   ngram:
-  spectral:
+  spectral: {steps: 20000} # so that held-out strings stop it
   merging:
   oracle:
 

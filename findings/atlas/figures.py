@@ -34,9 +34,9 @@ def _by_language(values: pd.Series | pd.DataFrame) -> np.ndarray:
     return cube.swapaxes(0, 1).reshape(len(LANGUAGES), -1)
 
 
-def _panel(axes: Axes, shares: pd.DataFrame, title: str) -> AxesImage:
+def _panel(axes: Axes, errors: pd.DataFrame, title: str) -> AxesImage:
     columns, rows = len(LEARNERS), len(LANGUAGES)
-    ordered = pd.DataFrame(np.sort(shares.clip(_SCALE.vmin, _SCALE.vmax)))
+    ordered = pd.DataFrame(np.sort(errors.clip(_SCALE.vmin, _SCALE.vmax)))
     image = axes.imshow(
         _by_language(ordered),
         _COLOURS,
@@ -63,8 +63,8 @@ def _panel(axes: Axes, shares: pd.DataFrame, title: str) -> AxesImage:
 def atlas(published: Published) -> Figure:
     figure = Figure(figsize=(12.8, 6.6))
     short, long = figure.subplots(1, 2, sharey=True)
-    _panel(short, published.shares(SHORT), "At the training length: 0–40 symbols")
-    image = _panel(long, shares := published.shares(LONG), "Beyond it: 129–512 symbols")
+    _panel(short, published.scores(SHORT), "At the training length: 0–40 symbols")
+    image = _panel(long, errors := published.scores(LONG), "Beyond it: 129–512 symbols")
     names = [name.replace("anbn", "aⁿbⁿ") for name in LANGUAGES]
     short.set_yticks(np.arange(len(names)) + 0.5, names, fontsize=11)
     for (name, own), end in zip(
@@ -72,16 +72,20 @@ def atlas(published: Published) -> Figure:
     ):
         place = {"va": "center", "color": "0.35", "fontsize": 11}
         short.text(-6.8, end - len(own) + 0.5, name, weight="bold", **place)
-    cannot = published.predictions.reindex(shares.index) == "cannot"
+    cannot = published.predictions.reindex(errors.index) == "cannot"
     rows, columns = np.nonzero(_by_language(cannot))
     long.plot(columns + 0.5, rows + 0.5, **_CROSS)
     bar = figure.colorbar(image, ax=[short, long], fraction=0.025, pad=0.015, extend="both")
-    bar.set_ticks([0.01, 0.1, 1], labels=["1%", "10%: learned", "100%: no better"], fontsize=11)
+    bar.set_ticks([0.01, 0.1, 1], labels=["1%", "10%: learned", "100%"], fontsize=11)
     bar.ax.minorticks_off()
-    bar.ax.set_title("KL, as a share\nof a bigram's", fontsize=11, loc="left", pad=18)
-    stripes = "; a cell has a stripe for each seed" * (shares.shape[1] > 1)
-    label = f"theory says that it cannot, at every length{stripes}"
+    bar.ax.set_title("Error", fontsize=11, loc="left", pad=18)
+    label = "theory says that it cannot, at every length"
     figure.legend([Line2D([], [], **_CROSS)], [label], loc="outside lower right", fontsize=11)
+    key = (
+        "Error: KL over a bigram's or, if larger, the part of the strings with a forced symbol "
+        "wrong. A stripe is a seed."
+    )
+    figure.text(0.003, 0.018, key, fontsize=10, color="0.35")
     return figure
 
 

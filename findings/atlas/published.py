@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from findings.atlas.theory import LANGUAGES, predictions
@@ -34,7 +35,7 @@ _MODEL = ["learner", "automaton", "data_seed"]
 
 class Published(NamedTuple):
     models: pd.DataFrame  # every rate
-    bands: pd.DataFrame  # of the selected models, with each one's `share`
+    bands: pd.DataFrame  # of the selected models, with each one's `share` and `error`
     predictions: pd.Series
 
     @classmethod
@@ -43,23 +44,24 @@ class Published(NamedTuple):
         bands, same = bands[bands["selected"]], ["automaton", "data_seed", "low"]
         bigram = bands[bands["learner"] == "bigram"].set_index(same)["kl"].rename("bigram")
         bands = bands.join(bigram, on=same)
-        bands = bands.assign(share=bands["kl"] / bands["bigram"])
+        share, wrong = bands["kl"] / bands["bigram"], 1 - bands["forced_accuracy"].fillna(1)
+        bands = bands.assign(share=share, error=np.maximum(share, wrong))
         published = cls(models, bands, predictions(folder / "plan.md"))
-        if any(published.shares(low).isna().any(axis=None) for low in bands["low"].unique()):
+        if any(published.scores(low).isna().any(axis=None) for low in bands["low"].unique()):
             raise FslmError(
                 f"{folder / 'lengths.csv'}: some models are missing; "
                 "finish the study and copy it again"
             )
         return published
 
-    def shares(self, low: int) -> pd.DataFrame:
+    def scores(self, low: int, measure: str = "error") -> pd.DataFrame:
         """A row for each learner and language, and a column for each seed."""
-        table = self.bands[self.bands["low"] == low].set_index(_MODEL)["share"].unstack()
+        table = self.bands[self.bands["low"] == low].set_index(_MODEL)[measure].unstack()
         return table.reindex(pd.MultiIndex.from_product([LEARNERS, LANGUAGES], names=_MODEL[:2]))
 
-    def holds(self, low: int, threshold: float = THRESHOLD) -> pd.Series:
+    def holds(self, low: int, threshold: float = THRESHOLD, measure: str = "error") -> pd.Series:
         """For most seeds. In the short band it *learns*, and in the long one it *keeps*."""
-        return (self.shares(low) < threshold).mean(axis=1) > 0.5
+        return (self.scores(low, measure) < threshold).mean(axis=1) > 0.5
 
 
 def _read(path: Path) -> pd.DataFrame:

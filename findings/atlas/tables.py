@@ -1,32 +1,43 @@
 """The atlas's tables. Each function yields a header, then rows."""
 
+from itertools import product
+
 import pandas as pd
 
 from findings.atlas.published import LEARNERS, LONG, SHORT, THRESHOLD, Published
 from findings.markdown import Table, count
 
 
-def _languages(holds: pd.Series) -> str:
-    return ", ".join(holds.index[holds])
+def _over_seeds(holds: pd.DataFrame) -> str:
+    """The languages that hold for most seeds; then for every seed, and for any."""
+    most, every, some = (holds.mean(axis=1) > 0.5), holds.all(axis=1), holds.any(axis=1)
+    return f"{most.sum()}" + f" ({every.sum()} to {some.sum()})" * bool((every != some).any())
+
+
+def _languages(holds: pd.DataFrame, learner: str) -> str:
+    """With a dagger where the seeds disagree."""
+    own = holds[holds.index.get_level_values("learner") == learner].droplevel("learner")
+    return ", ".join(f"{name}{'†' * (seeds.nunique() > 1)}" for name, seeds in own.iterrows())
 
 
 def agreement(published: Published) -> Table:
-    yield "Theory says", "Threshold", "Learned", "Kept"
-    said = published.predictions
+    yield "Theory says", "Threshold", "Learned", "Kept", "Learned, by share", "Kept, by share"
+    said, columns = published.predictions, list(product(("error", "share"), (SHORT, LONG)))
     for verdict, label in {"can": "Can", "cannot": "Cannot", "": "Nothing"}.items():
         for threshold in (THRESHOLD, THRESHOLD / 2, THRESHOLD * 2):
-            own = (published.holds(low, threshold)[said == verdict] for low in (SHORT, LONG))
+            own = (published.holds(low, threshold, by)[said == verdict] for by, low in columns)
             yield label * (threshold == THRESHOLD), f"{threshold:g}", *map(count, own)
 
 
 def learners(published: Published) -> Table:
-    yield "Learner", "Learns", "Keeps", "Can, but does not keep", "Cannot, but keeps"
-    learns, keeps = published.holds(SHORT), published.holds(LONG)
+    yield "Learner", "Learns", "Keeps", "Can, but does not keep", "Cannot, but some seed keeps"
+    learns, keeps = (published.scores(low) < THRESHOLD for low in (SHORT, LONG))
     said = published.predictions.reindex(keeps.index)
+    missed = keeps[(said == "can") & ~published.holds(LONG)]
+    surprising = keeps[(said == "cannot") & keeps.any(axis=1)]
     for name, label in LEARNERS.items():
-        surprises = ((said == "can") & ~keeps, (said == "cannot") & keeps)
-        named = (_languages(one[name]) for one in surprises)
-        yield label, learns[name].sum(), keeps[name].sum(), *named
+        counts = (_over_seeds(one.loc[name]) for one in (learns, keeps))
+        yield label, *counts, *(_languages(one, name) for one in (missed, surprising))
 
 
 def training(published: Published) -> Table:

@@ -17,14 +17,15 @@ from tests.support import ROOT
 
 @pytest.fixture
 def folder(tmp_path):
-    """The LSTM keeps parity and Dyck with two seeds, and S3 with one. Nothing else is learned."""
-    good = {"parity": (0, 2), "Dyck": (0, 1), "S3": (1,)}
+    """The LSTM keeps parity and Dyck with two seeds and S3 with one, and guesses A5's answer."""
+    good = {"parity": (0, 2), "Dyck": (0, 1), "S3": (1,), "A5": (0, 1, 2)}
     cells = itertools.product([*LEARNERS, "bigram"], LANGUAGES, range(3), (SHORT, LONG))
     bands = pd.DataFrame(cells, columns=["learner", "automaton", "data_seed", "low"])
     bands["kl"] = [
         (1 + seed) * (0.07 if learner == "lstm" and seed in good.get(language, ()) else 1)
         for learner, language, seed, _ in bands.to_numpy()
     ]
+    bands["forced_accuracy"] = bands.automaton.map({"S3": 1, "A5": 0.5})
     bands = pd.concat([bands.assign(selected=True), bands.assign(selected=False, kl=0.0)])
     bands.to_csv(tmp_path / "lengths.csv", index=False)
     trained = {"stopped_by": "patience", "learning_rate": 0.004, "parameters": 24000}
@@ -40,11 +41,12 @@ def test_a_language_is_kept_when_most_seeds_are_under_the_threshold(folder):
     kept = published.holds(LONG)
     assert set(kept.index[kept]) == {("lstm", "parity"), ("lstm", "Dyck")}
     assert not published.holds(LONG, 0.05).any()
+    assert list(kept.index[kept != published.holds(LONG, measure="share")]) == [("lstm", "A5")]
     rebuild(folder)
     row = next(r for r in (folder / "README.md").read_text().splitlines() if "| LSTM | 2" in r)
     _, _, learns, keeps, missed, surprising, _ = (cell.strip() for cell in row.split("|"))
-    assert (learns, keeps, surprising) == ("2", "2", "Dyck")
-    assert set(missed.split(", ")) == set(LANGUAGES) - {"parity", "Dyck", "reversal"}
+    assert (learns, keeps, surprising) == ("2 (0 to 3)", "2 (0 to 3)", "Dyck†")
+    assert set(missed.split(", ")) == {"S3†", *LANGUAGES} - {"S3", "parity", "Dyck", "reversal"}
     assert (folder / "atlas.png").exists()
 
 
