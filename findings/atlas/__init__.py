@@ -1,7 +1,9 @@
 """The page docs/atlas."""
 
+from findings.atlas import converged, tables
 from findings.atlas.figures import FIGURES
 from findings.atlas.published import Published
-from findings.atlas.tables import TABLES
+
+TABLES = tables.TABLES | converged.TABLES
 
 __all__ = ["FIGURES", "TABLES", "Published"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from findings.atlas.theory import LANGUAGES, predictions
-from fslm.core.errors import FslmError
+from findings.markdown import unfinished
 from fslm.formats.tables import read_csv
 
 FAMILIES = (
@@ -30,6 +30,16 @@ FAMILIES = (
 LEARNERS = {name: label for family in FAMILIES for name, label in family.items()}
 SHORT, LONG = 0, 129  # where two of the bands begin
 THRESHOLD = 0.1
+ON_THE_GRID = {
+    "lstm": "LSTM",
+    "transformer": "Transformer",
+    "ssm": "SSM, signed",
+    "merging": "state merging",
+    "oracle": "oracle",
+}
+NETWORKS = ("lstm", "transformer", "ssm")
+FOUND = 0.95  # a probe's accuracy
+_CELLS = 80
 _MODEL = ["learner", "automaton", "data_seed"]
 
 
@@ -37,6 +47,7 @@ class Published(NamedTuple):
     models: pd.DataFrame  # every rate
     bands: pd.DataFrame  # of the selected models, with each one's `share` and `error`
     predictions: pd.Series
+    converged: pd.DataFrame  # the second study's selected models
 
     @classmethod
     def read(cls, folder: Path) -> "Published":
@@ -46,12 +57,14 @@ class Published(NamedTuple):
         bands = bands.join(bigram, on=same)
         share, wrong = bands["kl"] / bands["bigram"], 1 - bands["forced_accuracy"].fillna(1)
         bands = bands.assign(share=share, error=np.maximum(share, wrong))
-        published = cls(models, bands, predictions(folder / "plan.md"))
+        grid = _read(folder / "converged/results.csv").query("selected")
+        published = cls(models, bands, predictions(folder / "plan.md"), grid)
         if any(published.scores(low).isna().any(axis=None) for low in bands["low"].unique()):
-            raise FslmError(
-                f"{folder / 'lengths.csv'}: some models are missing; "
-                "finish the study and copy it again"
-            )
+            raise unfinished(folder / "lengths.csv")
+        measured = grid[grid["probe_score"].notna() | ~grid["learner"].isin(NETWORKS)]
+        counts = measured["learner"].value_counts().reindex(ON_THE_GRID)
+        if (counts != _CELLS * grid["replicate"].nunique()).any():
+            raise unfinished(folder / "converged/results.csv")
         return published
 
     def scores(self, low: int, measure: str = "error") -> pd.DataFrame:
@@ -62,6 +75,15 @@ class Published(NamedTuple):
     def holds(self, low: int, threshold: float = THRESHOLD, measure: str = "error") -> pd.Series:
         """For most seeds. In the short band it *learns*, and in the long one it *keeps*."""
         return (self.scores(low, measure) < threshold).mean(axis=1) > 0.5
+
+    def on_grid(self, learner: str) -> pd.DataFrame:
+        """By automaton, in one order for every learner."""
+        return (
+            self.converged[self.converged["learner"] == learner].set_index("automaton").sort_index()
+        )
+
+    def has_high_kl(self, learner: str) -> pd.Series:
+        return self.on_grid(learner)["kl"] > np.maximum(10 * self.on_grid("oracle")["kl"], 0.1)
 
 
 def _read(path: Path) -> pd.DataFrame:

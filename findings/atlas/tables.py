@@ -1,4 +1,4 @@
-"""The atlas's tables. Each function yields a header, then rows."""
+"""The tables of the plan's first question. Each function yields a header, then rows."""
 
 from itertools import product
 

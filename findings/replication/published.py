@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fslm.core.errors import FslmError
+from findings.markdown import unfinished
 from fslm.formats.tables import read_csv
 
 # Each split, and the estimate of KL that the page gives under it.
@@ -58,12 +58,11 @@ class Published(NamedTuple):
 
 
 def _read(folder: Path, compared: list[str]) -> pd.DataFrame:
-    """A run that was not finished would compare learners on different automata."""
     path = folder / "results.csv"
     table = read_csv(path, ["learner", "automaton"])
     counts = table.groupby(compared).size()
     if (counts != 80 * table["replicate"].nunique()).any():
-        raise FslmError(f"{path}: some models are missing; finish the study and copy it again")
+        raise unfinished(path)
     return table
 
 

@@ -3,16 +3,38 @@
 import itertools
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 from findings.__main__ import DOCS, rebuild
+from findings.atlas import TABLES
 from findings.atlas.published import LEARNERS, LONG, SHORT, Published
-from findings.atlas.tables import TABLES
 from findings.atlas.theory import LANGUAGES
 from fslm import FslmError
 from tests.support import ROOT
+
+
+def planted_grid():
+    """On the paper's automata, with laws that the tables must find again."""
+    grid = pd.read_csv(DOCS / "replication/independent/results.csv").query("learner == 'oracle'")
+    # Entropy here is independent of rank, and is all that the SSM's KL depends on.
+    entropy = np.random.default_rng(0).normal(size=len(grid))
+    doublings = np.log2(grid["rank"])
+    laws = {
+        **{"lstm": 0.04 * 2**doublings, "transformer": 0.12 * 2**doublings},
+        **{
+            "ssm": 0.1 * np.exp(entropy),
+            "merging": 0.01 * 0.5**doublings,
+            "oracle": 1e-4 * grid.states,
+        },
+    }
+    probes = {"probe_score": np.where(doublings > 2, 0.5, 0.99), "probe_control": 0.25}
+    grid = grid.assign(local_entropy_3=entropy, kl_share_with_state=0.4, **probes)
+    models = pd.concat(grid.assign(learner=n, kl=kl, kl_per_token=kl) for n, kl in laws.items())
+    models = models.assign(selected=True, stopped_by="patience").sample(frac=1, random_state=0)
+    return pd.concat([models, models.assign(selected=False, kl=9.0)])
 
 
 @pytest.fixture
@@ -31,6 +53,8 @@ def folder(tmp_path):
     trained = {"stopped_by": "patience", "learning_rate": 0.004, "parameters": 24000}
     models = bands.query("low == 0 and learner == 'lstm'").assign(**trained)
     models.to_csv(tmp_path / "results.csv", index=False)
+    (tmp_path / "converged").mkdir()
+    planted_grid().to_csv(tmp_path / "converged/results.csv", index=False)
     shutil.copy(DOCS / "atlas/plan.md", tmp_path)
     (tmp_path / "README.md").write_text("".join(f"<!-- {t} -->\n<!-- end -->\n" for t in TABLES))
     return tmp_path
@@ -50,9 +74,27 @@ def test_a_language_is_kept_when_most_seeds_are_under_the_threshold(folder):
     assert (folder / "atlas.png").exists()
 
 
-def test_an_unfinished_atlas_is_refused(folder):
-    pd.read_csv(folder / "lengths.csv").iloc[1:].to_csv(folder / "lengths.csv", index=False)
-    with pytest.raises(FslmError, match=r"lengths\.csv: some models are missing"):
+def test_the_laws_planted_on_the_grid_are_found(folder):
+    published = Published.read(folder)
+    rank, rivals, states, predictors = (
+        list(TABLES[name](published))[1:]
+        for name in ("rank", "architectures", "states", "predictors")
+    )
+    assert [float(cell.split("×")[0]) for cell in rank[0][1:4]] == [2, 2, 4]
+    assert rank[3][:2] == ("state merging", "0.50× (0.50 to 0.50)")
+    assert rivals[0][2:] == ("80 of 80", "3.0× (3.0 to 3.0)")
+    # The LSTM's KL passes 0.1 from rank 4 on, and its probe fails from rank 8 on.
+    ranks = published.on_grid("lstm")["rank"]
+    assert states[0][2] == f"{(ranks == 4).sum()} of {(ranks >= 4).sum()}"
+    assert states[1][2] == f"{(ranks < 4).sum()} of {(ranks < 4).sum()}"
+    assert (predictors[0][3], predictors[4][4]) == ("1.00", "1.00")
+    assert predictors[0][5].high < 0 < predictors[4][5].low
+
+
+@pytest.mark.parametrize("table", ["lengths.csv", "converged/results.csv"])
+def test_an_unfinished_atlas_is_refused(folder, table):
+    pd.read_csv(folder / table).iloc[1:].to_csv(folder / table, index=False)
+    with pytest.raises(FslmError, match=f"{table}: some models are missing"):
         rebuild(folder)
 
 
