@@ -19,6 +19,11 @@ class Interval(NamedTuple):
         margin = float(jackknife.margin(se, clusters))
         return cls(value, value - margin, value + margin)
 
+    @classmethod
+    def of_coefficient(cls, row: pd.Series) -> "Interval":
+        """From a row that `regress` gives."""
+        return cls.around(*row[["beta", "se_jackknife", "clusters"]])
+
     def exp(self) -> "Interval":
         return Interval(*np.exp(self))
 

@@ -41,7 +41,7 @@ def rank(published: Published) -> Table:
         yield (
             *(label, _per_doubling(own, own["kl"]), _per_doubling(own, own["kl_per_token"])),
             _per_doubling(own, own["kl"] / merging) * (name != "merging"),
-            Interval.around(*fit[["beta", "se_jackknife", "clusters"]]),
+            Interval.of_coefficient(fit),
         )
 
 

@@ -74,7 +74,7 @@ class Published(NamedTuple):
 
     def holds(self, low: int, threshold: float = THRESHOLD, measure: str = "error") -> pd.Series:
         """For most seeds. In the short band it *learns*, and in the long one it *keeps*."""
-        return (self.scores(low, measure) < threshold).mean(axis=1) > 0.5
+        return for_most_seeds(self.scores(low, measure) < threshold)
 
     def on_grid(self, learner: str) -> pd.DataFrame:
         """By automaton, in one order for every learner."""
@@ -84,6 +84,10 @@ class Published(NamedTuple):
 
     def has_high_kl(self, learner: str) -> pd.Series:
         return self.on_grid(learner)["kl"] > np.maximum(10 * self.on_grid("oracle")["kl"], 0.1)
+
+
+def for_most_seeds(holds: pd.DataFrame) -> pd.Series:
+    return holds.mean(axis=1) > 0.5
 
 
 def _read(path: Path) -> pd.DataFrame:

@@ -4,13 +4,13 @@ from itertools import product
 
 import pandas as pd
 
-from findings.atlas.published import LEARNERS, LONG, SHORT, THRESHOLD, Published
+from findings.atlas.published import LEARNERS, LONG, SHORT, THRESHOLD, Published, for_most_seeds
 from findings.markdown import Table, count
 
 
 def _over_seeds(holds: pd.DataFrame) -> str:
     """The languages that hold for most seeds; then for every seed, and for any."""
-    most, every, some = (holds.mean(axis=1) > 0.5), holds.all(axis=1), holds.any(axis=1)
+    most, every, some = for_most_seeds(holds), holds.all(axis=1), holds.any(axis=1)
     return f"{most.sum()}" + f" ({every.sum()} to {some.sum()})" * bool((every != some).any())
 
 
@@ -33,7 +33,7 @@ def learners(published: Published) -> Table:
     yield "Learner", "Learns", "Keeps", "Can, but does not keep", "Cannot, but some seed keeps"
     learns, keeps = (published.scores(low) < THRESHOLD for low in (SHORT, LONG))
     said = published.predictions.reindex(keeps.index)
-    missed = keeps[(said == "can") & ~published.holds(LONG)]
+    missed = keeps[(said == "can") & ~for_most_seeds(keeps)]
     surprising = keeps[(said == "cannot") & keeps.any(axis=1)]
     for name, label in LEARNERS.items():
         counts = (_over_seeds(one.loc[name]) for one in (learns, keeps))

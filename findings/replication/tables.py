@@ -19,7 +19,7 @@ def _fit(models: pd.DataFrame, split: str) -> pd.DataFrame:
 
 
 def _beta(fit: pd.DataFrame, term: str) -> Interval:
-    return Interval.around(*fit.loc[term, ["beta", "se_jackknife", "clusters"]])
+    return Interval.of_coefficient(fit.loc[term])
 
 
 def _papers(models: pd.DataFrame, term: str) -> str:
