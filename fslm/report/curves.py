@@ -64,14 +64,21 @@ def _ending(checks: list[Mapping[str, Any]] | None, stopped_by: object, kept: fl
     return "past_best" if losses.get(kept, np.inf) > losses[best] + _NEGLIGIBLE else "converged"
 
 
+def _refinements_ending(taken: float, kept: float, limit: float | None) -> str:
+    if taken - kept >= PATIENCE:
+        return "converged"
+    return "out_of_steps" if taken == limit else "diverged_later"
+
+
 def endings(results: Results) -> Table:
     """For each learner that takes steps, how its models ended."""
     history, kept = results.table["check_history"], results.own("best_step").astype(float)
     ending = pd.Series(map(_ending, history, results.own("stopped_by"), kept), kept.index, object)
     sizes = {name: results.own(name).astype(float) for name in ("parameters", "steps", "best_step")}
-    waited = sizes["steps"] - kept >= PATIENCE
-    refined = waited.map({True: "converged", False: "out_of_steps"})
-    ending = ending.mask(results.table["kind"] == "spectral", refined)
+    refined = map(_refinements_ending, sizes["steps"], kept, results.own("step_limit"))
+    ending = ending.mask(
+        results.table["kind"] == "spectral", pd.Series(refined, kept.index, object)
+    )
     ways = {way: ending == way for way in _ENDINGS}
     models = pd.DataFrame({"learner": results.labels(), **sizes, **ways}).dropna(subset="steps")
     data = models.groupby("learner", sort=False, as_index=False).agg(

@@ -7,6 +7,7 @@ import pytest
 from fslm.report import comparison, curves, diagnostic_figures
 from fslm.report.results import Results
 from fslm.report.score import KL
+from fslm.study.measures.kl import KL as KLMeasure
 
 
 def models(learners, languages):
@@ -49,3 +50,10 @@ def test_every_learner_at_an_edge_of_the_sweep_is_named():
     lowest, highest = comparison.choices_at_an_edge(table.assign(swept=swept), results)
     assert lowest.count("(0.1, in 1 of 1)") == 13
     assert highest == "The highest rate was chosen for learner 13 (0.3, in 1 of 1)."
+
+
+def test_the_last_band_of_positions_claims_no_end():
+    bins = {"kl_by_position": [[0.1] * 7], "tokens_by_position": [[9] * 7]}
+    [picture] = KLMeasure.pictures(models(1, 1)[:1].assign(**bins))
+    labels = [label.get_text() for label in picture.figure.axes[0].get_xticklabels()]
+    assert labels == ["1", "2", "3–4", "5–8", "9–16", "17–32", "33+"]

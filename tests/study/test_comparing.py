@@ -1,5 +1,6 @@
 """Selection, seeds and the report's tables, against the same sums done by hand."""
 
+import itertools
 import re
 import shutil
 from collections import defaultdict
@@ -10,6 +11,7 @@ import pytest
 
 import fslm
 from fslm import FslmError
+from fslm.learners.spectral import refinement
 from fslm.report.answer import answer
 from fslm.report.comparison import over_seeds
 from fslm.report.results import Row
@@ -180,6 +182,22 @@ def test_a_spectral_learner_that_ran_out_of_steps_is_named(fair, tmp_path):
     _, results, page, _ = reported({**values, "evaluation": {"strings": 60}})
     assert "Models of cut (2 of 2) ran out of steps" in page
     assert results.training.set_index("learner").converged.to_dict() == {"cut": 0, "spectral": 2}
+
+
+def test_a_refinement_that_diverges_is_not_said_to_need_more_steps(fair, tmp_path, monkeypatch):
+    steps, exact = itertools.count(1), refinement.gradient
+
+    def overflowing(*arguments):
+        loss, slopes = exact(*arguments)
+        return loss, slopes if next(steps) % 30 else [slope * np.nan for slope in slopes]
+
+    monkeypatch.setattr(refinement, "gradient", overflowing)
+    values = {**fair[0], "results": str(tmp_path), "seed": 0, "select": None}
+    _, _, page, _ = reported(
+        {**values, "learners": {"spectral": None}, "evaluation": {"strings": 60}}
+    )
+    assert "Models of spectral (2 of 2) diverged after" in page
+    assert "ran out of steps" not in page
 
 
 def test_what_is_not_alike_is_not_compared_in_silence(tmp_path):

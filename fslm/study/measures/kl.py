@@ -40,6 +40,7 @@ class KL(Measure):
     )
     unlisted: ClassVar[tuple[str, ...]] = (
         *("loss_curve", "training_steps", "check_history", "kl_by_position", "tokens_by_position"),
+        "step_limit",
     )
 
     def recipe(self) -> dict[str, Any]:
@@ -118,6 +119,7 @@ class KL(Measure):
             "steps": steps,
             "best_step": steps and facts.get("best_step", facts.get("refinement_steps", steps)),
             "stopped_by": facts.get("stopped_by"),
+            "step_limit": recipe.get("steps"),
         }
 
     @classmethod
@@ -163,6 +165,8 @@ def _positions(table: "pd.DataFrame") -> "Figure":
         axes.plot(drawn[-1], markersize=4, **look)
     bins = range(max(map(len, drawn)))
     names = [f"{2**b}" if b < 2 else f"{2 ** (b - 1) + 1}–{2**b}" for b in bins]
+    if len(names) > 2:  # the strings may end well inside it
+        names[-1] = f"{2 ** (bins[-1] - 1) + 1}+"
     axes.set_xticks(bins, names, rotation=45 if len(bins) > 8 else 0)
     axes.set(xlabel="position in the string", ylabel="KL (nats per token)")
     panels.log_scale(axes, "y", pd.concat(drawn))
