@@ -147,10 +147,11 @@ def learn(
     ] = "auto",
     validation: Annotated[
         Path | None,
-        typer.Option(help="Strings to validate on; else a tenth is held out, if needed."),
+        typer.Option(help="Strings to validate and score on; else a tenth is held out, if needed."),
     ] = None,
 ) -> None:
     """Fit a learner to a strings file, and write a checkpoint."""
+    from fslm.evaluation.scores import score_on_corpus
     from fslm.formats.models import save
     from fslm.formats.strings import read_strings
     from fslm.study.sweeps import parse_study_learner
@@ -166,8 +167,10 @@ def learn(
     read = partial(read_strings, format=format, characters=characters, separator=separator or None)
     sample = read(strings, alphabet=list(dict.fromkeys(names)) or None)
     held_out = read(validation, alphabet=sample.alphabet) if validation else None
+    empty = int((sample.lengths == 0).sum())
+    blank = f" ({empty:,} empty, as a blank line is)" * bool(empty)
     print(
-        f"Fitting {kind} to {len(sample):,} strings, over an alphabet of "
+        f"Fitting {kind} to {len(sample):,} strings{blank}, over an alphabet of "
         f"{len(sample.alphabet):,} symbols: {some(sample.alphabet)}.",
         file=sys.stderr,
     )
@@ -176,3 +179,6 @@ def learn(
     save(model, output)
     facts = "".join(f", {name}: {value}" for name, value in model.facts.items())
     print(f"Wrote {output}{facts}", file=sys.stderr)
+    if held_out:
+        perplexity = score_on_corpus(model, held_out)["perplexity"]
+        print(f"Perplexity per token on {validation}: {perplexity:.5g}", file=sys.stderr)

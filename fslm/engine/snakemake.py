@@ -6,6 +6,7 @@ Check each line here before widening the range of versions in pyproject.toml.
 import inspect
 import logging
 import shlex
+import signal
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -168,6 +169,8 @@ class Snakemake:
             )
             for cached in ("_parsed_overwrite_resources", "_parsed_default_resources"):
                 vars(settings).pop(cached, None)
+            if self.is_dry_run:  # or `fslm run -n | head` ends in a traceback
+                signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
     @property
     def is_main_process(self) -> bool:

@@ -21,7 +21,7 @@ from fslm.report.style import COLOURS, literal, save_picture, styled
 
 _Drawn = Automaton | Graph
 _MOST_STATES, _MOST_ARCS = 24, 150
-_RADIUS = 0.42  # of a state, in inches
+_RADIUS, _HEAD, _LETTER = 0.42, 0.12, 0.062 + 0.135j  # a state, an arrowhead, a letter; in inches
 
 
 def _edges(automaton: _Drawn) -> dict[tuple[int, int], list[str]]:
@@ -70,13 +70,20 @@ def _along(points: list[complex], shares: np.ndarray) -> np.ndarray:
     return np.dot(points, [math.comb(3, k) * shares**k * (1 - shares) ** (3 - k) for k in range(4)])
 
 
-def _clearest(points: list[complex], others: list[list[complex]]) -> complex:
-    """The place for a label: near the curve's middle, but away from other curves."""
+def _clearest(points: list[complex], lines: list[str], curves: list[list[complex]]) -> complex:
+    """A label's place: off the ends of every curve, away from the others, and near its middle."""
     shares = np.linspace(0.2, 0.8, 25)
     places = _along(points, shares)
-    taken = np.concatenate([[np.inf], *(_along(other, np.linspace(0, 1, 60)) for other in others)])
-    room = np.minimum(abs(places[:, None] - taken).min(axis=1), 0.5)
-    return places[np.argmax(room - 0.1 * abs(shares - 0.5))]
+
+    def room(taken: np.ndarray) -> np.ndarray:
+        gaps = places[:, None] - taken
+        across = abs(gaps.real) - _LETTER.real * max(map(len, lines)) / 2
+        up = abs(gaps.imag) - _LETTER.imag * len(lines) / 2
+        return np.maximum(across, up).min(axis=1, initial=0.3)
+
+    others = np.ravel([_along(c, np.linspace(0, 1, 60)) for c in curves if c is not points])
+    covering = np.maximum(_HEAD - room(np.ravel([curve[::3] for curve in curves])), 0)
+    return places[np.argmax(room(others) - 20 * covering - 0.1 * abs(shares - 0.5))]
 
 
 def _arrow(axes: Axes, points: list[complex], lines: list[str], place: complex) -> None:
@@ -118,7 +125,7 @@ def picture(automaton: _Drawn, kl: np.ndarray | None = None) -> Figure:
 
     curves = [_curve(centres[source], centres[target], outward[source]) for source, target in edges]
     for curve, lines in zip(curves, edges.values(), strict=True):
-        _arrow(axes, curve, lines, _clearest(curve, [c for c in curves if c is not curve]))
+        _arrow(axes, curve, lines, _clearest(curve, lines, curves))
     for state, (centre, fill) in enumerate(zip(centres, _fills(automaton, kl), strict=True)):
         place = (centre.real, centre.imag)
         for radius in (_RADIUS, _RADIUS - 0.045) if automaton.final[state] else (_RADIUS,):

@@ -145,3 +145,13 @@ def test_an_unknown_symbol_costs_its_own_line_alone(tmp_path, caplog):
     scores = np.exp(np.array(run("score", "one.yaml", "s.txt", "--characters").split(), float))
     assert scores == pytest.approx([0.12, 0, 0.12])
     assert "line 2: the model's alphabet lacks 'z'" in caplog.text
+
+
+def test_learn_counts_blank_lines_and_scores_the_validation_strings(tmp_path):
+    (tmp_path / "train.txt").write_text("a b\nb\n" * 20 + "\n")
+    (tmp_path / "held.txt").write_text("a b\nb b a\n")
+    arguments = "learn train.txt --kind merging -o m.safetensors --validation held.txt"
+    said = CliRunner().invoke(app, arguments.split()).stderr
+    assert "41 strings (1 empty, as a blank line is)" in said
+    scores = np.array(run("score", "m.safetensors", "held.txt").split(), float)
+    assert float(said.split("held.txt: ")[1]) == pytest.approx(np.exp(-scores.sum() / 7), rel=1e-4)

@@ -1,3 +1,7 @@
+import os
+import signal
+import subprocess
+
 from fslm.engine.runs import Run
 from fslm.engine.status import describe
 from fslm.store.files import Store
@@ -30,3 +34,13 @@ def test_time_spent_and_left_follow_the_logged_tasks(tmp_path):
     ]
     like = next(task for task in finished if task.learner == left.learner)
     assert f"about {100 * left.seconds / like.seconds / 2:.0f} minutes with 2 jobs" in text
+
+
+def test_a_dry_run_ends_quietly_when_its_reader_has_gone(study):
+    unread, written = os.pipe()
+    os.close(unread)
+    ended = subprocess.run(
+        study.command("-n"), cwd=study.path, stdout=written, stderr=subprocess.PIPE, text=True
+    )
+    os.close(written)
+    assert ended.returncode == -signal.SIGPIPE and "Error" not in ended.stderr

@@ -323,3 +323,10 @@ def test_a_module_that_returns_probabilities_is_warned_of(tmp_path, caplog, last
     text = module(result=f"self.out(x).{last}(-1)")
     plugin(tmp_path, "module", text).fit(STRINGS, 0)
     assert ("Net returns probabilities" in caplog.text) == (last == "softmax")
+
+
+def test_a_constructor_of_another_shape_is_told_the_right_one(tmp_path):
+    with pytest.raises(FslmError, match=r"built as Net\(vocabulary, hidden_size, \*\*options\)"):
+        plugin(tmp_path, "module", edited(module(), ", hidden_size", "")).fit(STRINGS)
+    with pytest.raises(FslmError, match=r"line 9: Net: TypeError"):
+        plugin(tmp_path, "module", module(rnn="no_such=1")).fit(STRINGS)

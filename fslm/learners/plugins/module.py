@@ -36,7 +36,7 @@ class ModuleLearner(PluginSettings, NeuralLearner):
         from torch import nn
 
         with self.blamed():
-            network = self.instance(vocabulary, self.hidden_size)
+            network = self.instance(vocabulary=vocabulary, hidden_size=self.hidden_size)
             if not isinstance(network, nn.Module):
                 raise FslmError("it is not a torch.nn.Module; for other learners use kind: custom")
             sizes = (p.numel() for p in network.parameters() if not nn.parameter.is_lazy(p))

@@ -56,11 +56,18 @@ class PluginSettings(Learner):
         assert self._source is not None
         return program_of(self._source).running(self.class_name)
 
-    def instance(self, *arguments: object) -> Any:
+    def instance(self, **arguments: object) -> Any:
+        """They are passed by position; their names are for the message."""
         assert self._source is not None
         with self.blamed():
             user_class = getattr(program_of(self._source).main(), self.class_name)
-            return user_class(*arguments, **copy.deepcopy(self.options))
+            try:
+                return user_class(*arguments.values(), **copy.deepcopy(self.options))
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:  # from inside the class
+                    raise
+                call = f"{self.class_name}({', '.join([*arguments, '**options'])})"
+                raise FslmError(f"it is built as {call}, but {error}") from None
 
     def confirm(self, model: LearnedModel, strings: Strings) -> None:
         again = self.restore(model.alphabet, model.weights())
