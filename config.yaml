@@ -1,6 +1,6 @@
 # The quick study: the paper's experiment on 23 automata, in two to three minutes on two cores.
 # Change anything and run again; only what depends on the change is made again.
-# An omitted key takes the paper's value. docs/config.md lists every key.
+# An omitted key takes the paper's value, except split. docs/config.md lists every key.
 
 name: quick # the report goes to results/quick/
 seed: 0
@@ -18,7 +18,7 @@ automata:
 data:
   strings: 4500 # training, validation and test strings together; the paper has 20000
   test_strings: 500
-  validation_strings: 0 # patience and select need some
+  validation_strings: 0 # select needs some, unless patience holds out its own
   max_length: 128 # longer strings are cut
   split: independent # or disjoint, the paper's, which shares no string but biases the KL
 
