@@ -76,14 +76,14 @@ def atlas(published: Published) -> Figure:
     rows, columns = np.nonzero(_by_language(cannot))
     long.plot(columns + 0.5, rows + 0.5, **_CROSS)
     bar = figure.colorbar(image, ax=[short, long], fraction=0.025, pad=0.015, extend="both")
-    bar.set_ticks([0.01, 0.1, 1], labels=["1%", "10%: learned", "100%"], fontsize=11)
+    bar.set_ticks([0.01, 0.1, 1], labels=["≤ 1%", "10%: learned", "≥ 100%"], fontsize=11)
     bar.ax.minorticks_off()
     bar.ax.set_title("Error", fontsize=11, loc="left", pad=18)
-    label = "theory says that it cannot, at every length"
+    label = "predicted to fail at some length"
     figure.legend([Line2D([], [], **_CROSS)], [label], loc="outside lower right", fontsize=11)
     key = (
-        "Error: KL over a bigram's or, if larger, the part of the strings with a forced symbol "
-        "wrong. A stripe is a seed."
+        "Error (log scale): KL divided by a bigram's or, if larger, the part of the strings with a "
+        "forced symbol wrong. Stripes: seeds, best first."
     )
     figure.text(0.003, 0.018, key, fontsize=10, color="0.35")
     return figure

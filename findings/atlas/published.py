@@ -1,7 +1,8 @@
 """The atlas's results, as the workflow wrote them, and the plan's measures of them."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ FAMILIES = (
     {"ngram": "n-gram", "spectral": "spectral", "merging": "state merging"},
 )
 LEARNERS = {name: label for family in FAMILIES for name, label in family.items()}
-SHORT, LONG = 0, 129  # where two of the bands begin
+SHORT, MIDDLE, LONG = 0, 41, 129  # where the bands begin
 THRESHOLD = 0.1
 ON_THE_GRID = {
     "lstm": "LSTM",
@@ -43,11 +44,12 @@ _CELLS = 80
 _MODEL = ["learner", "automaton", "data_seed"]
 
 
-class Published(NamedTuple):
+@dataclass(frozen=True)
+class Published:
     models: pd.DataFrame  # every rate
     bands: pd.DataFrame  # of the selected models, with each one's `share` and `error`
     predictions: pd.Series
-    converged: pd.DataFrame  # the second study's selected models
+    folder: Path
 
     @classmethod
     def read(cls, folder: Path) -> "Published":
@@ -57,15 +59,20 @@ class Published(NamedTuple):
         bands = bands.join(bigram, on=same)
         share, wrong = bands["kl"] / bands["bigram"], 1 - bands["forced_accuracy"].fillna(1)
         bands = bands.assign(share=share, error=np.maximum(share, wrong))
-        grid = _read(folder / "converged/results.csv").query("selected")
-        published = cls(models, bands, predictions(folder / "plan.md"), grid)
+        published = cls(models, bands, predictions(folder / "plan.md"), folder)
         if any(published.scores(low).isna().any(axis=None) for low in bands["low"].unique()):
             raise unfinished(folder / "lengths.csv")
+        return published
+
+    @cached_property
+    def converged(self) -> pd.DataFrame:
+        """The second study's selected models."""
+        grid = _read(path := self.folder / "converged/results.csv").query("selected")
         measured = grid[grid["probe_score"].notna() | ~grid["learner"].isin(NETWORKS)]
         counts = measured["learner"].value_counts().reindex(ON_THE_GRID)
         if (counts != _CELLS * grid["replicate"].nunique()).any():
-            raise unfinished(folder / "converged/results.csv")
-        return published
+            raise unfinished(path)
+        return grid
 
     def scores(self, low: int, measure: str = "error") -> pd.DataFrame:
         """A row for each learner and language, and a column for each seed."""

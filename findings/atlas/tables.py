@@ -1,10 +1,16 @@
 """The tables of the plan's first question. Each function yields a header, then rows."""
 
-from itertools import product
-
 import pandas as pd
 
-from findings.atlas.published import LEARNERS, LONG, SHORT, THRESHOLD, Published, for_most_seeds
+from findings.atlas.published import (
+    LEARNERS,
+    LONG,
+    MIDDLE,
+    SHORT,
+    THRESHOLD,
+    Published,
+    for_most_seeds,
+)
 from findings.markdown import Table, count
 
 
@@ -14,30 +20,35 @@ def _over_seeds(holds: pd.DataFrame) -> str:
     return f"{most.sum()}" + f" ({every.sum()} to {some.sum()})" * bool((every != some).any())
 
 
-def _languages(holds: pd.DataFrame, learner: str) -> str:
-    """With a dagger where the seeds disagree."""
-    own = holds[holds.index.get_level_values("learner") == learner].droplevel("learner")
-    return ", ".join(f"{name}{'†' * (seeds.nunique() > 1)}" for name, seeds in own.iterrows())
+def _languages(chosen: pd.Series) -> str:
+    return ", ".join(chosen.index[chosen])
 
 
 def agreement(published: Published) -> Table:
-    yield "Theory says", "Threshold", "Learned", "Kept", "Learned, by share", "Kept, by share"
-    said, columns = published.predictions, list(product(("error", "share"), (SHORT, LONG)))
-    for verdict, label in {"can": "Can", "cannot": "Cannot", "": "Nothing"}.items():
+    columns = {
+        "Learned": ("error", SHORT),
+        "At 41–128": ("error", MIDDLE),
+        "Kept": ("error", LONG),
+        "Learned, by share": ("share", SHORT),
+        "Kept, by share": ("share", LONG),
+    }
+    yield "Prediction", "Threshold", *columns
+    said = published.predictions
+    for verdict, label in {"can": "Can", "cannot": "Cannot", "": "None"}.items():
         for threshold in (THRESHOLD, THRESHOLD / 2, THRESHOLD * 2):
-            own = (published.holds(low, threshold, by)[said == verdict] for by, low in columns)
-            yield label * (threshold == THRESHOLD), f"{threshold:g}", *map(count, own)
+            holding = (published.holds(low, threshold, by) for by, low in columns.values())
+            counts = (count(holds[said == verdict]) for holds in holding)
+            yield label * (threshold == THRESHOLD), f"{threshold:g}", *counts
 
 
 def learners(published: Published) -> Table:
-    yield "Learner", "Learns", "Keeps", "Can, but does not keep", "Cannot, but some seed keeps"
+    yield "Learner", "Learns", "Keeps", "Can, but does not keep", "Seeds disagree on keeping"
     learns, keeps = (published.scores(low) < THRESHOLD for low in (SHORT, LONG))
-    said = published.predictions.reindex(keeps.index)
-    missed = keeps[(said == "can") & ~for_most_seeds(keeps)]
-    surprising = keeps[(said == "cannot") & keeps.any(axis=1)]
+    missed = (published.predictions.reindex(keeps.index) == "can") & ~for_most_seeds(keeps)
+    disputed = keeps.nunique(axis=1) > 1
     for name, label in LEARNERS.items():
         counts = (_over_seeds(one.loc[name]) for one in (learns, keeps))
-        yield label, *counts, *(_languages(one, name) for one in (missed, surprising))
+        yield label, *counts, *(_languages(one.loc[name]) for one in (missed, disputed))
 
 
 def training(published: Published) -> Table:

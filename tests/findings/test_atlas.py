@@ -10,7 +10,7 @@ import yaml
 
 from findings.__main__ import DOCS, rebuild
 from findings.atlas import TABLES
-from findings.atlas.published import LEARNERS, LONG, SHORT, Published
+from findings.atlas.published import LEARNERS, LONG, MIDDLE, SHORT, Published
 from findings.atlas.theory import LANGUAGES
 from fslm import FslmError
 from tests.support import ROOT
@@ -41,7 +41,7 @@ def planted_grid():
 def folder(tmp_path):
     """The LSTM keeps parity and Dyck with two seeds and S3 with one, and guesses A5's answer."""
     good = {"parity": (0, 2), "Dyck": (0, 1), "S3": (1,), "A5": (0, 1, 2)}
-    cells = itertools.product([*LEARNERS, "bigram"], LANGUAGES, range(3), (SHORT, LONG))
+    cells = itertools.product([*LEARNERS, "bigram"], LANGUAGES, range(3), (SHORT, MIDDLE, LONG))
     bands = pd.DataFrame(cells, columns=["learner", "automaton", "data_seed", "low"])
     bands["kl"] = [
         (1 + seed) * (0.07 if learner == "lstm" and seed in good.get(language, ()) else 1)
@@ -68,9 +68,9 @@ def test_a_language_is_kept_when_most_seeds_are_under_the_threshold(folder):
     assert list(kept.index[kept != published.holds(LONG, measure="share")]) == [("lstm", "A5")]
     rebuild(folder)
     row = next(r for r in (folder / "README.md").read_text().splitlines() if "| LSTM | 2" in r)
-    _, _, learns, keeps, missed, surprising, _ = (cell.strip() for cell in row.split("|"))
-    assert (learns, keeps, surprising) == ("2 (0 to 3)", "2 (0 to 3)", "Dyck†")
-    assert set(missed.split(", ")) == {"S3†", *LANGUAGES} - {"S3", "parity", "Dyck", "reversal"}
+    _, _, learns, keeps, missed, disputed, _ = (cell.strip() for cell in row.split("|"))
+    assert (learns, keeps, disputed) == ("2 (0 to 3)", "2 (0 to 3)", "parity, S3, Dyck")
+    assert set(missed.split(", ")) == set(LANGUAGES) - {"parity", "Dyck", "reversal"}
     assert (folder / "atlas.png").exists()
 
 
