@@ -1,5 +1,5 @@
-# Which learner learns which language? docs/atlas/plan.md has the questions and their tests.
-# It takes hours, so start with `--config seed=0`; a wider run keeps that work.
+# Which learner learns which language? docs/atlas/README.md has the results.
+# A seed takes about three core-hours, so start with `--config seed=0`; a wider run keeps that work.
 
 seed: [0, 1, 2] # each has its own data and first weights
 

@@ -1,5 +1,5 @@
 # The paper's 80 cells, with networks of one size trained to convergence at a D that does not bind.
-# docs/atlas/plan.md has the questions and their tests. It takes hours.
+# docs/atlas/README.md has the results. It takes about three core-hours.
 
 automata:
   - family: random_dpfsa
@@ -14,8 +14,8 @@ hidden_sizes: 64
 learners:
   lstm: &network
     kind: lstm
-    parameters: 45000 # a width of about 48, so that the state does not bind either
-    learning_rate: [0.002, 0.008]
+    parameters: 45000 # the least that gives each a width of 32 or more
+    learning_rate: 0.002
     epochs: 100
     schedule: plateau
     patience: 8
@@ -24,7 +24,5 @@ learners:
   ssm: {<<: *network, kind: ssm, signed: true}
   merging:
   oracle:
-
-select: [learning_rate]
 
 evaluation: {probe: true, theory: true}

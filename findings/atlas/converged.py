@@ -61,24 +61,38 @@ def architectures(published: Published) -> Table:
             yield label, automata, count(rows["kl"] < rival), typical
 
 
+def rates(published: Published) -> Table:
+    yield "Rate", "LSTM's mean KL", "Transformer's", "LSTM lower in", "Typical Transformer / LSTM"
+    models = published.more_rates.set_index("automaton").sort_index()
+    samples = {f"{rate:g}": own for rate, own in models.groupby("learning_rate")}
+    for label, own in {**samples, "Selected": models[models["selected"]]}.items():
+        lstm, rival = (own[own["learner"] == name] for name in ("lstm", "transformer"))
+        typical = factor(typical_factor(lstm["topology"], rival["kl"], lstm["kl"]))
+        yield label, lstm["kl"].mean(), rival["kl"].mean(), count(lstm["kl"] < rival["kl"]), typical
+
+
 def _mean(models: pd.DataFrame, column: str) -> str:
-    """Blank where there are too few topologies for an interval."""
-    enough = models["topology"].nunique() > 1
-    return percent(ratio(models["topology"], models[column].astype(float))) if enough else ""
+    """Of a share. The jackknife has no interval for one topology, or for values that all agree."""
+    values = models[column].astype(float)
+    if models["topology"].nunique() < 2 or values.nunique() < 2:
+        return f"{values.mean():.0%}" if len(values) else ""
+    return percent(Interval(*np.clip(ratio(models["topology"], values), 0, 1)))
 
 
 def states(published: Published) -> Table:
     yield (
         *("Network", "KL", "Found the states", "That is", "Mean probe", "Untrained"),
-        "KL where the probe is right",
+        *("KL where the probe is right", "Found, at 90%", "At 99%"),
     )
     columns = ("found", "probe_score", "probe_control", "kl_share_with_state")
     for name in NETWORKS:
         own, high = published.on_grid(name), published.has_high_kl(name)
-        own = own.assign(found=own["probe_score"] >= FOUND)
-        for level, rows in (("High", own[high]), ("Low", own[~high])):
+        own, probed = own.assign(found=own["probe_score"] >= FOUND), own["probe_score"].notna()
+        for level, rows in (("High", own[probed & high]), ("Low", own[probed & ~high])):
             label = ON_THE_GRID[name] * (level == "High")
-            yield label, level, count(rows["found"]), *(_mean(rows, one) for one in columns)
+            means = (_mean(rows, one) for one in columns)
+            others = (count(rows["probe_score"] >= accuracy) for accuracy in (0.9, 0.99))
+            yield label, level, count(rows["found"]), *means, *others
 
 
 def _explained(models: pd.DataFrame, terms: list[str]) -> float:
@@ -104,4 +118,4 @@ def predictors(published: Published) -> Table:
             )
 
 
-TABLES = {table.__name__: table for table in (grid, rank, architectures, states, predictors)}
+TABLES = {table.__name__: table for table in (grid, rank, architectures, rates, states, predictors)}

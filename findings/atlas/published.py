@@ -1,8 +1,7 @@
 """The atlas's results, as the workflow wrote them, and the plan's measures of them."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,12 +43,12 @@ _CELLS = 80
 _MODEL = ["learner", "automaton", "data_seed"]
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(NamedTuple):
     models: pd.DataFrame  # every rate
     bands: pd.DataFrame  # of the selected models, with each one's `share` and `error`
     predictions: pd.Series
-    folder: Path
+    converged: pd.DataFrame  # the second study's selected models
+    more_rates: pd.DataFrame  # for some of its automata
 
     @classmethod
     def read(cls, folder: Path) -> "Published":
@@ -59,20 +58,20 @@ class Published:
         bands = bands.join(bigram, on=same)
         share, wrong = bands["kl"] / bands["bigram"], 1 - bands["forced_accuracy"].fillna(1)
         bands = bands.assign(share=share, error=np.maximum(share, wrong))
-        published = cls(models, bands, predictions(folder / "plan.md"), folder)
+        grid = _read(folder / "converged/results.csv").query("selected")
+        more_rates = _read(folder / "converged-rates/results.csv")
+        published = cls(models, bands, predictions(folder / "plan.md"), grid, more_rates)
         if any(published.scores(low).isna().any(axis=None) for low in bands["low"].unique()):
             raise unfinished(folder / "lengths.csv")
-        return published
-
-    @cached_property
-    def converged(self) -> pd.DataFrame:
-        """The second study's selected models."""
-        grid = _read(path := self.folder / "converged/results.csv").query("selected")
-        measured = grid[grid["probe_score"].notna() | ~grid["learner"].isin(NETWORKS)]
+        has_states = grid["learner"].isin(NETWORKS) & (grid["minimal_states"] > 1)
+        measured = grid[grid["probe_score"].notna() | ~has_states]
         counts = measured["learner"].value_counts().reindex(ON_THE_GRID)
         if (counts != _CELLS * grid["replicate"].nunique()).any():
-            raise unfinished(path)
-        return grid
+            raise unfinished(folder / "converged/results.csv")
+        by_automaton = more_rates.set_index(["learner", "learning_rate", "automaton"])["kl"]
+        if by_automaton.unstack().isna().any(axis=None):
+            raise unfinished(folder / "converged-rates/results.csv")
+        return published
 
     def scores(self, low: int, measure: str = "error") -> pd.DataFrame:
         """A row for each learner and language, and a column for each seed."""

@@ -32,6 +32,8 @@ def planted_grid():
     }
     probes = {"probe_score": np.where(doublings > 2, 0.5, 0.99), "probe_control": 0.25}
     grid = grid.assign(local_entropy_3=entropy, kl_share_with_state=0.4, **probes)
+    grid["minimal_states"] = grid["states"]
+    grid.loc[grid["rank"].idxmin(), ["minimal_states", "probe_score"]] = 1, np.nan
     models = pd.concat(grid.assign(learner=n, kl=kl, kl_per_token=kl) for n, kl in laws.items())
     models = models.assign(selected=True, stopped_by="patience").sample(frac=1, random_state=0)
     return pd.concat([models, models.assign(selected=False, kl=9.0)])
@@ -55,6 +57,13 @@ def folder(tmp_path):
     models.to_csv(tmp_path / "results.csv", index=False)
     (tmp_path / "converged").mkdir()
     planted_grid().to_csv(tmp_path / "converged/results.csv", index=False)
+    tuned = planted_grid().query("selected and learner in ('lstm', 'transformer')")
+    # The higher rate doubles the LSTM's KL, and halves the Transformer's.
+    gains = tuned.learner == "transformer"
+    higher = tuned.assign(learning_rate=0.008, selected=gains, kl=tuned.kl * (2 - 1.5 * gains))
+    tuned = pd.concat([tuned.assign(learning_rate=0.002, selected=~gains), higher])
+    (tmp_path / "converged-rates").mkdir()
+    tuned.to_csv(tmp_path / "converged-rates/results.csv", index=False)
     shutil.copy(DOCS / "atlas/plan.md", tmp_path)
     (tmp_path / "README.md").write_text("".join(f"<!-- {t} -->\n<!-- end -->\n" for t in TABLES))
     return tmp_path
@@ -76,22 +85,26 @@ def test_a_language_is_kept_when_most_seeds_are_under_the_threshold(folder):
 
 def test_the_laws_planted_on_the_grid_are_found(folder):
     published = Published.read(folder)
-    rank, rivals, states, predictors = (
+    rank, rivals, rates, states, predictors = (
         list(TABLES[name](published))[1:]
-        for name in ("rank", "architectures", "states", "predictors")
+        for name in ("rank", "architectures", "rates", "states", "predictors")
     )
     assert [float(cell.split("×")[0]) for cell in rank[0][1:4]] == [2, 2, 4]
     assert rank[3][:2] == ("state merging", "0.50× (0.50 to 0.50)")
     assert rivals[0][2:] == ("80 of 80", "3.0× (3.0 to 3.0)")
+    assert [float(row[4].split("×")[0]) for row in rates] == [3, 0.75, 1.5]
     # The LSTM's KL passes 0.1 from rank 4 on, and its probe fails from rank 8 on.
     ranks = published.on_grid("lstm")["rank"]
     assert states[0][2] == f"{(ranks == 4).sum()} of {(ranks >= 4).sum()}"
-    assert states[1][2] == f"{(ranks < 4).sum()} of {(ranks < 4).sum()}"
+    probed = (ranks < 4).sum() - 1  # a language of one state has none to find
+    assert states[1][2:4] == (f"{probed} of {probed}", "100%")
     assert (predictors[0][3], predictors[4][4]) == ("1.00", "1.00")
     assert predictors[0][5].high < 0 < predictors[4][5].low
 
 
-@pytest.mark.parametrize("table", ["lengths.csv", "converged/results.csv"])
+@pytest.mark.parametrize(
+    "table", ["lengths.csv", "converged/results.csv", "converged-rates/results.csv"]
+)
 def test_an_unfinished_atlas_is_refused(folder, table):
     pd.read_csv(folder / table).iloc[1:].to_csv(folder / table, index=False)
     with pytest.raises(FslmError, match=f"{table}: some models are missing"):
