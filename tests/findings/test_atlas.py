@@ -56,8 +56,9 @@ def folder(tmp_path):
     models = bands.query("low == 0 and learner == 'lstm'").assign(**trained)
     models.to_csv(tmp_path / "results.csv", index=False)
     (tmp_path / "converged").mkdir()
-    planted_grid().to_csv(tmp_path / "converged/results.csv", index=False)
-    tuned = planted_grid().query("selected and learner in ('lstm', 'transformer')")
+    grid = planted_grid()
+    grid.to_csv(tmp_path / "converged/results.csv", index=False)
+    tuned = grid.query("selected and learner in ('lstm', 'transformer')")
     # The higher rate doubles the LSTM's KL, and halves the Transformer's.
     gains = tuned.learner == "transformer"
     higher = tuned.assign(learning_rate=0.008, selected=gains, kl=tuned.kl * (2 - 1.5 * gains))

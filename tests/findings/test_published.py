@@ -67,12 +67,13 @@ def test_no_published_network_is_beneath_its_floor():
     assert (table.kl + 3 * table.kl_se > table.capacity_floor).all()
 
 
-@pytest.mark.parametrize("name", ["atlas", "replication"])
-def test_the_readme_repeats_only_figures_that_the_page_gives(name):
+def test_the_readme_repeats_only_figures_that_the_page_gives():
     findings = re.search(r"(?s)## Findings\n(.*?)\n## ", (ROOT / "README.md").read_text())[1]
-    (own,) = (part for part in re.split(r"\n\n(?=\w)", findings) if f"docs/{name}/" in part)
-    figure, page = r"\d+(?:\.\d+)?[×%]?", (DOCS / name / "README.md").read_text()
-    assert set() < set(re.findall(figure, own)) <= set(re.findall(figure, page))
+    parts, figure = re.split(r"\n\n(?=\w)", findings), r"\d+(?:\.\d+)?[×%]?"
+    for name, own in zip(["atlas", "replication"], parts, strict=True):
+        assert f"docs/{name}/" in own
+        page = (DOCS / name / "README.md").read_text()
+        assert set() < set(re.findall(figure, own)) <= set(re.findall(figure, page))
 
 
 def test_the_atlas_compares_ranks_effect_with_the_replications_own_tables():
