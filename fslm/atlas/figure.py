@@ -35,6 +35,8 @@ _MARGIN_INCHES = 4.2  # the width of the rows' labels and the colour bar togethe
 _HEIGHT_INCHES = 9.2
 _LEGEND_INCHES = 11  # the width of the legend when its marks stand in one row
 _NOTE_CHARACTERS_PER_INCH = 12
+_TITLE_LETTERS_PER_COLUMN = 7
+_GROUP_TITLE_POINTS = 215  # how far left of the grid the title of a group of rows begins
 
 _NOTES = (
     "Colour: the error at 129–512 symbols of the trial that did best at 41–128, after training on "
@@ -77,7 +79,7 @@ def _label_rows(axes: Axes, rows: Mapping[str, float]) -> None:
         axes.annotate(
             title,
             (0, rows[first] + 0.5),
-            xytext=(-215, 0),
+            xytext=(-_GROUP_TITLE_POINTS, 0),
             textcoords="offset points",
             color=_GREY,
             fontsize=11,
@@ -95,14 +97,15 @@ def _label_columns(
     for title, group in groups.items():
         middle = np.mean([columns[name] for name in group]) + 0.5
         # A title is broken into lines that are no wider than its columns.
-        lines = textwrap.fill(title, 7 * len(group), break_long_words=False)
+        lines = textwrap.fill(title, _TITLE_LETTERS_PER_COLUMN * len(group), break_long_words=False)
         axes.text(middle, -0.15, lines, color=_GREY, fontsize=10, weight="bold", ha="center")
 
 
 def _add_keys(figure: Figure, axes: Axes, notes: Sequence[str]) -> None:
     """Add the colour bar, the legend of marks, and the notes below them."""
     bar = figure.colorbar(ScalarMappable(_SCALE, _COLOURS), ax=axes, shrink=0.6, pad=0.015)
-    ticks = {THRESHOLD / 10: "≤ 0.01", THRESHOLD: "0.1: passes\nif lower", THRESHOLD * 10: "≥ 1"}
+    low, high = THRESHOLD / 10, THRESHOLD * 10
+    ticks = {low: f"≤ {low:g}", THRESHOLD: f"{THRESHOLD:g}: passes\nif lower", high: f"≥ {high:g}"}
     bar.set_ticks(list(ticks), labels=list(ticks.values()), fontsize=11)
     bar.ax.minorticks_off()
     bar.ax.set_title("Error", fontsize=11, loc="left", pad=12)

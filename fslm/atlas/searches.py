@@ -66,7 +66,9 @@ def searches_by_length(folder: Path) -> dict[tuple[str, str], Search]:
     scores = read_csv(path, _SEARCH)
     bigram = scores[scores["learner"] == "bigram"].set_index(["automaton", "low"])["kl"]
     scores = scores.join(bigram.rename("bigram"), on=["automaton", "low"])
-    scores["error"] = (1 - scores["accuracy"]).fillna(scores["kl"] / scores["bigram"])
+    # The whole language is judged one way, so that a KL never stands in for a missing accuracy.
+    has_answers = scores.groupby("automaton")["accuracy"].transform("count") > 0
+    scores["error"] = (1 - scores["accuracy"]).where(has_answers, scores["kl"] / scores["bigram"])
     purposes = dict(zip(sorted(scores["low"].unique()), _PURPOSES, strict=False))
     strings = read_config(folder / "config.yaml")["evaluation"]["strings"]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fslm.core.errors import FslmError, without_warnings
+from fslm.core.strings import format_count
 
 if TYPE_CHECKING:
     from fslm.atlas.own_study import OwnStudy
@@ -24,7 +25,7 @@ def _say_duration(own: "OwnStudy", plan: "Plan", cores: int) -> None:
     else:
         print(
             f"Training {left.models} models of {own.class_name} will take about "
-            f"{duration(left.seconds / cores)} on {cores} {'core' if cores == 1 else 'cores'}, "
+            f"{duration(left.seconds / cores)} on {format_count(cores, 'core')}, "
             "with the baselines and the scoring. "
             "If you stop it with Ctrl-C, the same command goes on from there."
         )

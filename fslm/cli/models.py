@@ -343,10 +343,12 @@ def learn(
     facts = "".join(f", {name}: {value}" for name, value in model.facts.items())
     print(f"Wrote {output}{facts}", file=sys.stderr)
     if isinstance(held_out, Examples):
+        from fslm.report.tables import four_decimals
+
         scores = score_accuracy(model, held_out)
         print(
-            f"Accuracy on {validation}: {scores['accuracy']:.4f}, where a constant guess has "
-            f"{scores['chance']:.4f}",
+            f"Accuracy on {validation}: {four_decimals(scores['accuracy'])}, where a constant "
+            f"guess has {scores['chance']:.4f}",
             file=sys.stderr,
         )
     elif held_out:

@@ -98,7 +98,7 @@ class Labelling:
         inputs = self.as_inputs(strings)
         if self.blanks:
             moved = np.full(len(inputs.targets), NO_TARGET)
-            moved[inputs.positions % 2 == 0] = labels
+            moved[reads_bos_or_blank(inputs)] = labels
             labels = moved
         return self.for_inputs(inputs, labels)
 
@@ -225,7 +225,7 @@ class Examples(Strings):
         old = self.labelling
         plain = Strings(old.symbols, self.symbols[::2], self.offsets // 2, self.cut)
         labelling = Labelling(old.objective, old.symbols, old.labels)
-        return labelling.examples(plain, self.labels[self.positions % 2 == 0])
+        return labelling.examples(plain, self.labels[reads_bos_or_blank(self)])
 
     def prefixes(self, lengths: np.ndarray, cut: np.ndarray) -> Strings:
         # The inherited method would drop the labels without a word.
@@ -287,3 +287,11 @@ def with_targets(strings: Strings) -> Strings:
 def objective_of(strings: Strings) -> Objective:
     labelling = labelling_of(strings)
     return labelling.objective if labelling else "next_symbol"
+
+
+def reads_bos_or_blank(inputs: Strings) -> np.ndarray:
+    """Return whether each position of strings with blanks has just read BOS or a blank.
+
+    Those positions correspond, in order, to the positions of the same strings without blanks.
+    """
+    return inputs.positions % 2 == 0

@@ -190,7 +190,7 @@ class LanguageModel(ABC):
         [('a',), ('a',)]
         """
         limits.check("the number of strings", count, limits.STRINGS)
-        return self._draw(count, seed, max_length or _DEFAULT_MAX_LENGTH)
+        return self._draw(count, seed, _DEFAULT_MAX_LENGTH if max_length is None else max_length)
 
     def _draw(self, count: int, seed: int, longest: int) -> Strings:
         """Draw `count` strings, cut at `longest` tokens. The arguments have been checked."""
@@ -212,7 +212,7 @@ class LanguageModel(ABC):
         steps: list[tuple[np.ndarray, np.ndarray, int]] = []  # (string indices, symbols, position)
         cut = [np.zeros(0, np.int64)]  # the indices of the strings that reached `longest`
         symbols_drawn = 0
-        batch_size = self._strings_per_sampling_batch(longest)
+        batch_size = self._strings_per_sampling_batch(max(1, longest))
         for first in range(0, count, batch_size):
             unfinished = np.arange(first, min(first + batch_size, count))
             follower = follow(len(unfinished))

@@ -77,7 +77,7 @@ def check_rare_in_q(
         return  # Strings of q that are too long to check say nothing about the KL.
     costs = np.zeros(sample.draws)
     weights = sample.weights[kept]
-    for indices, group, log_p, log_q in predict_with_both(p, q, strings):
+    for indices, group, log_p, log_q, _ in predict_with_both(p, q, strings):
         targets = np.arange(len(group.targets)), group.targets
         # The two columns are each token's log(p/q), and the KL of its prediction.
         by_token = np.column_stack([log_p[targets] - log_q[targets], divergences(log_p, log_q)])

@@ -46,6 +46,8 @@ class PredictionPair(NamedTuple):
     strings: Strings
     log_p: np.ndarray
     log_q: np.ndarray
+    # At each token, this is q's highest log-probability for a symbol that p's alphabet lacks.
+    best_other_log_q: np.ndarray
 
 
 def predict_with_both(
@@ -56,6 +58,7 @@ def predict_with_both(
     `p` is a model, or the table that its `next_log_probs` gives for these strings.
     """
     columns = matching_columns(strings, q)
+    other_columns = np.setdiff1d(np.arange(len(q.alphabet)), columns)
     larger_alphabet = max(strings.alphabet, q.alphabet, key=len)
     for indices in strings.groups(tokens_per_group(larger_alphabet)):
         group = strings.take(indices)
@@ -66,9 +69,9 @@ def predict_with_both(
             log_p = p[strings.tokens_of(indices)]
         else:
             log_p = p.next_log_probs(group)
-        yield PredictionPair(
-            indices, group, log_p, np.where(columns >= 0, log_q[:, columns], -np.inf)
-        )
+        on_outcomes_of_p = np.where(columns >= 0, log_q[:, columns], -np.inf)
+        best_other = log_q[:, other_columns].max(axis=1, initial=-np.inf)
+        yield PredictionPair(indices, group, log_p, on_outcomes_of_p, best_other)
 
 
 def stepwise_kl(p: LanguageModel | np.ndarray, q: LanguageModel, strings: Strings) -> StepwiseKL:
@@ -85,7 +88,7 @@ def stepwise_kl(p: LanguageModel | np.ndarray, q: LanguageModel, strings: String
     if (matching_columns(strings, q)[strings.symbols] < 0).any():
         unknown = np.full(longest, np.nan)
         return StepwiseKL(Estimate(np.inf, np.nan, False), unknown, tokens, unknown)
-    for indices, group, log_p, log_q in predict_with_both(p, q, strings):
+    for indices, group, log_p, log_q, _ in predict_with_both(p, q, strings):
         per_token = divergences(log_p, log_q)
         totals[indices] = group.sum_per_string(per_token)
         by_position += np.bincount(group.positions, per_token, longest)

@@ -15,7 +15,7 @@ from fslm.core.errors import FslmError
 from fslm.core.language_model import LanguageModel
 from fslm.core.strings import Strings
 from fslm.evaluation.sampled import divergences, predict_with_both, stepwise_kl
-from fslm.languages.estimates import Estimate
+from fslm.languages.estimates import Estimate, mean_per_token
 
 
 def score_model(
@@ -91,12 +91,13 @@ def score_length_range(
     totals = np.zeros(len(strings))
     mistakes = np.zeros(len(strings))
     ever_forced = False
-    for indices, group, log_p, log_q in predict_with_both(truth, model, strings):
+    for indices, group, log_p, log_q, best_other in predict_with_both(truth, model, strings):
         totals[indices] = group.sum_per_string(divergences(log_p, log_q))
         forced = (log_p > -np.inf).sum(axis=1) == 1
         of_target = np.take_along_axis(log_q, group.targets[:, None], axis=1)
         # The true token itself is always counted here, so a count above one means a tie or a loss.
         has_rival = (log_q >= of_target).sum(axis=1) > 1
+        has_rival |= best_other >= of_target[:, 0]
         mistakes[indices] = group.sum_per_string(forced & has_rival)
         ever_forced |= forced.any()
     estimate = Estimate.mean_of(totals)
@@ -114,12 +115,15 @@ def score_on_corpus(model: LanguageModel, test: Strings) -> dict[str, Any]:
     if not len(test):
         raise FslmError("the disjoint split left no string to test on")
     costs = -model.log_probs(test)
-    per_token = costs.sum() / len(test.targets)
-    # The cost per token is a ratio of two means, so its standard error uses the delta method.
-    se = Estimate.mean_of(costs - per_token * test.token_counts).se / test.token_counts.mean()
+    per_token, se, _ = mean_per_token(costs, test.token_counts)
     return {
         "test_cross_entropy": float(costs.mean()),
         "perplexity": float(np.exp(per_token)),
         "perplexity_se": float(np.exp(per_token) * se) if len(test) > 1 else None,
         "mean_length": float(test.lengths.mean()),
     }
+
+
+def loss_per_token(model: LanguageModel, strings: Strings) -> float:
+    """Return the model's cross-entropy on these strings, in nats per token."""
+    return float(-model.log_probs(strings).sum() / len(strings.targets))

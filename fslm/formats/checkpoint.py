@@ -37,8 +37,8 @@ def encode(model: LearnedModel, record: Mapping[str, Any] | None = None) -> byte
     # A checkpoint that has none of these fields keeps version 1, which older releases can read.
     newer_fields: dict[str, Any] = {}
     # A plug-in's `probe` holds its scores on a few strings, which it must give again when loaded.
-    if model.probe:
-        newer_fields["probe"] = model.probe
+    if model.fingerprint:
+        newer_fields["probe"] = model.fingerprint
     # `checks` holds the losses that were measured at each validation step of training.
     if model.checks:
         newer_fields["checks"] = model.checks
@@ -114,7 +114,7 @@ def decode(content: bytes, code: Source | None = None) -> LearnedModel:
     model = learner.restore(fields["alphabet"], weights)
     model.loss_curve = np.array(fields["loss_curve"], np.float32)
     model.facts = fields["facts"]
-    model.probe = fields.get("probe")
+    model.fingerprint = fields.get("probe")
     model.checks = fields.get("checks", [])
     learner.check_restored(model)
     if "labelling" in fields:

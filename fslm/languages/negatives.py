@@ -43,11 +43,12 @@ def edit_once(
     allowed[:, _REPLACE] = (lengths > 0) & (size > 1)
     allowed[:, _DELETE] = lengths > low
     # Each allowed kind gets a random number above zero, and the greatest wins.
-    kinds = ((1 + generator.random(allowed.shape)) * allowed).argmax(axis=1)
+    kinds = np.where(allowed, 1 + generator.random(allowed.shape), 0).argmax(axis=1)
     edited = edited & allowed.any(axis=1)
     inserts, replaces, deletes = (edited & (kinds == kind) for kind in _EDIT_KINDS)
     # A symbol can be inserted at the string's end too, which makes one place more.
-    places = strings.offsets[:-1] + generator.integers(np.maximum(1, lengths + inserts))
+    place_counts = np.where(inserts, lengths + 1, lengths)
+    places = strings.offsets[:-1] + generator.integers(np.maximum(1, place_counts))
 
     symbols = strings.symbols.copy()
     if replaces.any():
@@ -57,7 +58,7 @@ def edit_once(
     kept[places[deletes]] = False
     symbols = np.insert(symbols, places[inserts], generator.integers(size, size=inserts.sum()))
     kept = np.insert(kept, places[inserts], True)
-    offsets = offsets_of(lengths + inserts - deletes)
+    offsets = offsets_of(np.select([inserts, deletes], [lengths + 1, lengths - 1], lengths))
     return Strings(strings.alphabet, symbols[kept], offsets, strings.cut)
 
 

@@ -15,6 +15,12 @@ _MOST_AT_ONCE = 50_000  # This bounds the memory of the strings that are drawn a
 _MOST_GROWTH = 4  # A batch has at most this many times as many strings as all the earlier ones.
 
 
+def next_batch_size(wanted: int, found: int, tried: int, most: float) -> int:
+    """Return how many strings to draw next, given how many of those tried so far were usable."""
+    expected_tries = (wanted - found) * (tried + 1) / (found + 1)
+    return int(min(expected_tries, _MOST_GROWTH * tried, most)) + 1
+
+
 def collect_usable(
     usable_among: Callable[[int], _Batch], count: int, rarest: int, problem: str, found: str
 ) -> list[_Batch]:
@@ -33,6 +39,5 @@ def collect_usable(
         tried += size
         if tried >= _EXPECTED_BEFORE_GIVING_UP * rarest and usable * rarest < tried:
             raise NoStringsError(f"{problem}: only {usable:,} of {tried:,} {found}")
-        expected_tries = (count - usable) * (tried + 1) / (usable + 1)
-        size = int(min(expected_tries, _MOST_GROWTH * tried, _MOST_AT_ONCE)) + 1
+        size = next_batch_size(count, usable, tried, _MOST_AT_ONCE)
     return batches  # type: ignore[return-value]

@@ -18,11 +18,11 @@ from fslm.core.language_model import LanguageModel, check_sample_size
 from fslm.core.strings import Strings, concatenate_strings
 from fslm.languages.choosing import StringChoice
 from fslm.languages.length_sampling import NoStringsError, length_sampler
+from fslm.languages.redrawing import next_batch_size
 
 # Sampling gives up at a length only after it has drawn at least this many candidates there.
 _CANDIDATES_BEFORE_GIVING_UP = 2_000
 _SYMBOLS_PER_ROUND = 4_000_000  # This bounds the memory that the candidates take.
-_MOST_GROWTH = 4  # A batch has at most this many times as many candidates as all the earlier ones.
 _PREVIEWED_LENGTHS = 12  # the number of lengths that planning tries
 _PREVIEWED_HITS = 30  # the number of hits that planning asks for at each
 
@@ -62,9 +62,8 @@ def _collect_hits(
                 f"a language that is not an automaton needs 1 in {limits.REJECTIONS:,}; change the "
                 "run or the lengths"
             )
-        expected = (count - hits) * (tried + 1) / (hits + 1)
         affordable = _SYMBOLS_PER_ROUND / candidates.token_counts.mean()
-        batch = int(min(expected, affordable, _MOST_GROWTH * tried)) + 1
+        batch = next_batch_size(count, hits, tried, affordable)
     return concatenate_strings(found).take(np.arange(count))
 
 

@@ -1,4 +1,4 @@
-"""This module treats automata, grammars and the languages that are neither alike.
+"""This module gives one interface to automata, grammars and the other built-in languages.
 
 A *study* is one experiment, and *planning* is its first phase, which lists the work and estimates
 its cost. A string's *tokens* are its symbols and then its end. The *output size D* is the width of

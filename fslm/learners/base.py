@@ -63,8 +63,8 @@ class LearnedModel(BuiltinLanguageModel):
         # give the same checkpoint, byte for byte.
         self.facts: dict[str, Any] = {}
         # A plug-in's model records its scores on a few strings here, and must give them again when
-        # it is loaded (see `Learner.check_restored`). This has nothing to do with linear probes.
-        self.probe: dict[str, Any] | None = None
+        # it is loaded (see `Learner.check_restored`). A checkpoint calls them "probe".
+        self.fingerprint: dict[str, Any] | None = None
         # A model of labels has the labelling of its training examples. `Learner.fit` sets it, and
         # so does loading a checkpoint.
         self.labelling: Labelling | None = None
@@ -214,7 +214,7 @@ class Learner(Settings):
         device: Device = "auto",
         init: LearnedModel | None = None,
     ) -> LearnedModel:
-        """Learn a language model from strings.
+        """Learn a model from strings.
 
         Parameters
         ----------
@@ -237,8 +237,9 @@ class Learner(Settings):
         Returns
         -------
         LearnedModel
-            A language model. It also has a `loss_curve`, the `facts` that training found out,
-            and, if it is an automaton, an `automaton`.
+            A language model, or a model of labels if the strings are labelled. It also has a
+            `loss_curve`, the `facts` that training found out, and, if it is an automaton, an
+            `automaton`.
 
         Examples
         --------
@@ -383,7 +384,8 @@ def _over_one_alphabet(
         training = training.with_symbols(symbols)
         return training, validation.with_symbols(symbols).over(training.alphabet)
     if not has_own_alphabet:
-        unseen = (s for s in validation.alphabet if s not in training.alphabet)
+        known = set(map(str, training.alphabet))  # The number 0 is the symbol "0".
+        unseen = (symbol for symbol in validation.alphabet if str(symbol) not in known)
         training = training.over((*training.alphabet, *unseen))
     training = with_symbols_of(validation, training)
     return training, validation.over(training.alphabet)

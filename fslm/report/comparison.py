@@ -17,7 +17,7 @@ from pandas.api.typing import SeriesGroupBy
 
 from fslm.report.results import DATA_SIZE, LANGUAGE, Results, whole_numbers
 from fslm.report.score import ACCURACY_COLUMNS, KL, Headline
-from fslm.report.tables import Table, in_sentence, span
+from fslm.report.tables import Table, four_decimals, in_sentence, span
 
 # These kinds of learner are shown for reference, and are never ranked against the others. The
 # oracle is given the automaton's arcs and estimates only their probabilities, and the uniform model
@@ -142,7 +142,7 @@ def selection(candidates: pd.DataFrame, results: Results) -> Table:
     }
     numbers = {"Validation loss": winners["validation_loss"], results.score.title: winners[score]}
     data = _with_settings(candidates, results, columns)
-    return Table.of(data, names, numbers, {"Validation loss": "{:.4f}".format})
+    return Table.of(data, names, numbers, {"Validation loss": four_decimals})
 
 
 def choices_at_an_edge(candidates: pd.DataFrame, results: Results) -> Iterator[str]:

@@ -10,9 +10,8 @@ import pandas as pd
 
 from fslm.report.results import LANGUAGE, Results, settings_suffix
 from fslm.report.tables import in_sentence, number
-from fslm.report.verdicts import join_with_and
+from fslm.report.verdicts import name_a_few
 
-_MOST_NAMED = 6  # names that one sentence lists
 # An accuracy counts as above chance only if it is so by this many standard errors.
 _STANDARD_ERRORS = 3
 _GREATEST_STD = 0.5  # No outcome that is either 0 or 1 has a greater standard deviation.
@@ -20,11 +19,6 @@ _GREATEST_STD = 0.5  # No outcome that is either 0 or 1 has a greater standard d
 _NOTABLE_GAIN = 0.05
 # Test strings that are training strings too are worth a caution from this share on.
 _NOTABLE_SEEN = 0.1
-
-
-def _listing(names: list[str]) -> str:
-    others = ", among others" if len(names) > _MOST_NAMED else ""
-    return join_with_and(names[:_MOST_NAMED]) + others
 
 
 def _chance_cautions(results: Results, cells: pd.DataFrame) -> Iterator[str]:
@@ -38,8 +32,8 @@ def _chance_cautions(results: Results, cells: pd.DataFrame) -> Iterator[str]:
     names = [in_sentence(name + data) for name, _path, data in learned.index[~learned]]
     if names:
         yield (
-            f"On {_listing(names)}, no learner's accuracy is clearly above chance, so a lead there "
-            "means little."
+            f"On {name_a_few(names)}, no learner's accuracy is clearly above chance, so a lead "
+            "there means little."
         )
 
 
@@ -54,8 +48,8 @@ def _length_cautions(results: Results) -> Iterator[str]:
     clauses = [f"{number(value)} on {in_sentence(name)}" for (name, _path), value in best.items()]
     if clauses:
         yield (
-            f"A guess from a string's length alone has an accuracy of {_listing(clauses)}. A model "
-            "must beat that, and not only chance, to show that it reads the symbols."
+            f"A guess from a string's length alone has an accuracy of {name_a_few(clauses)}. A "
+            "model must beat that, and not only chance, to show that it reads the symbols."
         )
 
 
@@ -67,7 +61,7 @@ def _memory_cautions(results: Results) -> Iterator[str]:
     clauses = [f"{share:.0%} on {in_sentence(name)}" for (name, _path), share in most.items()]
     if clauses:
         yield (
-            f"Some test strings are training strings too: up to {_listing(clauses)}. A model can "
+            f"Some test strings are training strings too: up to {name_a_few(clauses)}. A model can "
             "get those right from memory, so judge it on longer strings, or set data.split to "
             "disjoint."
         )

@@ -9,7 +9,6 @@ model's forced accuracy is the fraction of strings in which it gets every forced
 learner's own settings, and `data` has the data's settings. A series has one colour in a figure.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +17,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fslm.core.errors import format_names
 from fslm.report import panels
 from fslm.report.panels import Picture, Question, Section
 from fslm.report.results import LANGUAGE, Results, without_blank_tvd
@@ -88,8 +86,7 @@ def _figure(ranges: pd.DataFrame, column: str) -> Figure | None:
     languages = list(scored.groupby([*LANGUAGE, "data"], sort=False))
     if not languages:
         return None
-    # If there are too many panels, only every n-th is drawn.
-    languages = languages[:: math.ceil(len(languages) / _MOST_PANELS)]
+    languages = panels.evenly_spaced(languages, _MOST_PANELS)
     panels_per_row = 2 if len(languages) <= 4 else 3
     figure, all_axes = panels.grid(len(languages), panels_per_row, width=4.0, height=2.9)
     looks = panels.looks_by_series(ranges)
@@ -126,10 +123,7 @@ def _notes(ranges: pd.DataFrame) -> Iterator[str]:
     A note says why a model's scores in a range are blank, or what to beware of in them.
     """
     for note, rows in ranges.groupby("note", sort=False):
-        subject = format_names(rows["automaton"].unique().tolist())
-        learners = rows["label"].unique().tolist()
-        if len(learners) < ranges["label"].nunique():
-            subject = f"{format_names(learners)} on {subject}"
+        subject = panels.name_models(rows, ranges)
         opening = "Blank for" if rows[["kl", "accuracy", "tvd"]].isna().all(axis=None) else "For"
         yield f"{opening} {subject}: {note}."
 
@@ -208,5 +202,7 @@ def sections(whole: Results, shown: pd.DataFrame) -> Iterator[Section]:
         figure = _figure(ranges, "token_accuracy")
         heading = "Token accuracy against length"
         pictures.insert(2, Picture("lengths_token_accuracy", heading, token_caption, figure))
+    # Unlike the page's other figures, these give each value of a setting its own series.
+    pictures = [picture._replace(pooled=()) for picture in pictures]
     tables = {"lengths": (table, table_caption)}
     yield Section("Longer strings", pictures, list(_notes(ranges)), tables)

@@ -12,7 +12,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from fslm.core.errors import format_names
 from fslm.report.score import KL, Headline
 from fslm.report.style import COLOURS, MARKERS, escape_label
 from fslm.report.tables import Table
@@ -49,10 +50,15 @@ _LEGEND_MARKER_WIDTH = 0.6  # inches
 _LEGEND_SLACK = 1.1  # a factor on an entry's width, since digits are wider than the mean letter
 _LEGEND_ROW_HEIGHT = 0.19  # inches
 _MANY_DECADES = 1e5  # the ratio of an axis's ends above which only some decades get a label
+# If the ends of a logarithmic axis are within this factor, its 2s and 5s get labels too.
+_FEW_DECADES = 200
 _LEAST_LOG_RATIO = 4  # values that span a smaller factor keep a linear axis
 _TITLE_LETTERS = 30  # in a line of a panel's title
 _MOST_VECTOR_DOTS = 2_000
 _DARK_CELL = 0.62  # the point on a colour scale after which white text is easier to read
+
+
+_Item = TypeVar("_Item")
 
 
 class Question(IntEnum):
@@ -182,7 +188,7 @@ def plain_log_ticks(axis: Axis, low: Any, high: Any) -> None:
         # A label for every power of ten would overlap its neighbours.
         axis.set_major_locator(LogLocator(numticks=5))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < _FEW_DECADES * low else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 
@@ -237,3 +243,17 @@ def heatmap(
         ink = "white" if is_dark else "black"
         label = _short_number(value)
         axes.text(column, row, label, ha="center", va="center", fontsize=6.5, color=ink)
+
+
+def evenly_spaced(items: list[_Item], most: int) -> list[_Item]:
+    """Return every n-th item, with the least n that leaves at most `most` of them."""
+    return items[:: math.ceil(len(items) / most)]
+
+
+def name_models(rows: pd.DataFrame, all_rows: pd.DataFrame) -> str:
+    """Name these rows' languages for a note, and their learners unless that is all of them."""
+    languages = format_names(rows["automaton"].unique().tolist())
+    learners = rows["label"].unique().tolist()
+    if len(learners) == all_rows["label"].nunique():
+        return languages
+    return f"{format_names(learners)} on {languages}"

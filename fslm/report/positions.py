@@ -8,7 +8,6 @@ at each single position. The report then writes positions.csv, and draws a panel
 models that are drawn alike, and a series' `look` is its colour and marker.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -101,8 +100,7 @@ def _mean_curve(models: pd.DataFrame) -> pd.Series:
 def _figure_by_language(table: pd.DataFrame) -> Figure:
     """Draw the mean KL of one prediction against its position, with a panel for each language."""
     languages = list(table.groupby(LANGUAGE, sort=False))
-    # If there are too many panels, only every n-th is drawn.
-    languages = languages[:: math.ceil(len(languages) / _MOST_PANELS)]
+    languages = panels.evenly_spaced(languages, _MOST_PANELS)
     panels_per_row = 2 if len(languages) <= 4 else 3
     figure, all_axes = panels.grid(len(languages), panels_per_row, width=4.4, height=3.1)
     looks = panels.looks_by_series(table)

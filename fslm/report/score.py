@@ -119,3 +119,4 @@ ACCURACY_COLUMNS = (
     "token_accuracy_se",
     "token_chance",
 )
+ACCURACY_SCORES = tuple(name for name in ACCURACY_COLUMNS if not name.endswith("_se"))

@@ -22,7 +22,7 @@ from fslm.report.panels import Picture, Section
 from fslm.report.results import LANGUAGE, Results
 from fslm.report.score import Headline
 from fslm.report.style import COLOURS, escape_label
-from fslm.report.tables import Table, number
+from fslm.report.tables import Table, four_decimals
 
 _SEARCH = [*LANGUAGE, "label"]
 # The headline score and the validation loss come from these sets of strings, and are shown already.
@@ -44,7 +44,7 @@ class Planned(NamedTuple):
     outcomes: Sequence[str]  # "finished", "diverged" or "missing"
 
 
-class _Reading(NamedTuple):
+class _TestScore(NamedTuple):
     """One score of the trials, on one set of test strings."""
 
     score: Headline
@@ -60,12 +60,12 @@ class _Reading(NamedTuple):
         return f"{self.score.title}, {self.test_set}" if self.test_set else self.score.title
 
 
-def _readings(results: Results, headline: Headline) -> dict[_Reading, pd.Series]:
+def _test_scores(results: Results, headline: Headline) -> dict[_TestScore, pd.Series]:
     """Return the models' headline scores, and their like on each further set of test strings."""
     per_token = f"{headline.name} per token"
     # Strings of different lengths are compared by the token, where a measure offers that.
     by_token = headline._replace(column=f"{headline.column}_per_token", name=per_token)
-    readings = {_Reading(headline, ""): results.table[headline.column].astype(float)}
+    test_scores = {_TestScore(headline, ""): results.table[headline.column].astype(float)}
     scores = results.scores
     further = scores[~scores["test_set"].isin(_USUAL_TEST_SETS)]
     for test_set, in_set in further.groupby("test_set", sort=False):
@@ -73,11 +73,13 @@ def _readings(results: Results, headline: Headline) -> dict[_Reading, pd.Series]
         main = by_token if by_token.column in values else headline
         for score in (main, _FORCED):
             if score.column in values:
-                readings[_Reading(score, str(test_set))] = values[score.column]
-    return readings
+                test_scores[_TestScore(score, str(test_set))] = values[score.column]
+    return test_scores
 
 
-def _models(planned: Planned, whole: Results, readings: dict[_Reading, pd.Series]) -> pd.DataFrame:
+def _models(
+    planned: Planned, whole: Results, test_scores: dict[_TestScore, pd.Series]
+) -> pd.DataFrame:
     """Return a row for each model of a search, with its trial, its outcome and its scores."""
     results = planned.results
     index = results.table.index
@@ -89,17 +91,17 @@ def _models(planned: Planned, whole: Results, readings: dict[_Reading, pd.Series
         selected=whole.builtin_column("selected").astype(bool).reindex(index, fill_value=False),
         validation_loss=results.builtin_column("validation_loss").astype(float),
         parameters=results.builtin_column("parameters").astype(float),
-        **{reading.column: values for reading, values in readings.items()},
+        **{test_score.column: values for test_score, values in test_scores.items()},
     )
     return models[models["trial"].notna()]
 
 
-def _average_seeds(models: pd.DataFrame, readings: Sequence[_Reading]) -> pd.DataFrame:
+def _average_seeds(models: pd.DataFrame, test_scores: Sequence[_TestScore]) -> pd.DataFrame:
     """Return a row for each trial, with its means over the seeds that have a score."""
     counted = models.assign(
         finished=models["outcome"] == "finished", diverged=models["outcome"] == "diverged"
     )
-    averaged = ["validation_loss", "parameters", *(reading.column for reading in readings)]
+    averaged = ["validation_loss", "parameters", *(test_score.column for test_score in test_scores)]
     trials = counted.groupby([*_SEARCH, "trial"]).agg(
         choice=("choice", "first"),
         selected=("selected", "any"),
@@ -123,16 +125,16 @@ def _outcome_text(trial: pd.Series) -> str:
     return ", ".join(words)
 
 
-def _loss_text(loss: float) -> str:
-    """Return a loss with four decimals, since trials often differ only in the last of them."""
-    return number(loss) if math.isnan(loss) else f"{loss:.4f}"
-
-
 def _trials_table(
-    planned: Planned, models: pd.DataFrame, trials: pd.DataFrame, readings: Sequence[_Reading]
+    planned: Planned, models: pd.DataFrame, trials: pd.DataFrame, test_scores: Sequence[_TestScore]
 ) -> Table:
     """Return a table that shows each trial, and whose CSV file has each model."""
-    columns = ["trial", "outcome", "validation_loss", *(reading.column for reading in readings)]
+    columns = [
+        "trial",
+        "outcome",
+        "validation_loss",
+        *(test_score.column for test_score in test_scores),
+    ]
     data = planned.results.with_model_names(models[columns])
     selected = planned.results.builtin_column("selected").name
     data[selected] = models["selected"].to_numpy()
@@ -144,35 +146,35 @@ def _trials_table(
         "Outcome": trials.apply(_outcome_text, axis=1),
     }
     numbers = {"Parameters": trials["parameters"], "Validation loss": trials["validation_loss"]}
-    numbers |= {reading.heading: trials[reading.column] for reading in readings}
-    return Table.of(data, names, numbers, {"Validation loss": _loss_text})
+    numbers |= {test_score.heading: trials[test_score.column] for test_score in test_scores}
+    return Table.of(data, names, numbers, {"Validation loss": four_decimals})
 
 
-def _summary_table(trials: pd.DataFrame, readings: Sequence[_Reading]) -> Table:
-    """Return the chosen, the median and the best trial's score, for each search and reading."""
+def _summary_table(trials: pd.DataFrame, test_scores: Sequence[_TestScore]) -> Table:
+    """Return the chosen, the median and the best trial's score, for each search and test score."""
     rows = []
     for (language, path, label), search in trials.groupby(_SEARCH, sort=False):
         diverged = search["diverged"] > 0
-        for reading in readings:
-            values = search[reading.column]
+        for test_score in test_scores:
+            values = search[test_score.column]
             if values.isna().all() and not diverged.all():
                 continue
             # A diverged trial counts as worse than any other, so that it cannot lift the median.
-            counted = values.mask(diverged, reading.score.sign * math.inf).dropna()
-            best = counted.min() if reading.score.best == "lowest" else counted.max()
+            counted = values.mask(diverged, test_score.score.sign * math.inf).dropna()
+            best = counted.min() if test_score.score.best == "lowest" else counted.max()
             rows.append(
                 {
                     "learner": label,
                     "automaton": language,
-                    "test_set": reading.test_set,
-                    "measure": reading.score.column,
+                    "test_set": test_score.test_set,
+                    "measure": test_score.score.column,
                     "trials": len(counted),
                     "diverged": int(diverged.sum()),
                     "chosen": values[search["selected"]].mean(),
                     "median": math.nan if 2 * diverged.sum() >= len(counted) else counted.median(),
                     "best": math.nan if diverged.all() else best,
                     "automaton_path": path,
-                    "heading": reading.heading,
+                    "heading": test_score.heading,
                 }
             )
     data = pd.DataFrame(rows)
@@ -184,10 +186,12 @@ def _summary_table(trials: pd.DataFrame, readings: Sequence[_Reading]) -> Table:
     return Table.of(data.drop(columns="heading"), names, numbers)
 
 
-def _draw_panel(axes: Axes, trials: pd.DataFrame, reading: _Reading, labels: list[str]) -> None:
+def _draw_panel(
+    axes: Axes, trials: pd.DataFrame, test_score: _TestScore, labels: list[str]
+) -> None:
     """Draw a dot for each trial of one language, on a line for each learner."""
-    score = reading.score
-    values = trials[reading.column]
+    score = test_score.score
+    values = trials[test_score.column]
     if score.scale == "log":
         values = values.clip(lower=panels.LEAST_DRAWN)
     # The trials of a learner are spread out vertically, so that equal scores stay apart.
@@ -216,33 +220,33 @@ def _draw_panel(axes: Axes, trials: pd.DataFrame, reading: _Reading, labels: lis
     if score.scale == "log":
         panels.log_scale(axes, "x", values[has_dot | chosen])
     elif values.dropna().between(0, 1).all():
-        axes.set_xlim(-0.04, 1.04)  # The score is a fraction, such as an accuracy.
+        axes.set_xlim(panels.SHARE_LIMITS)  # The score is a fraction, such as an accuracy.
     axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
     # A headline score's label may name its own test strings, so further sets get its plain name.
-    axes.set_xlabel(score.name if reading.test_set else score.label)
+    axes.set_xlabel(score.name if test_score.test_set else score.label)
 
 
-def _figure(trials: pd.DataFrame, readings: Sequence[_Reading]) -> Figure | None:
-    """Draw every trial, with a row of panels for each language and a column for each reading."""
-    if not readings:
+def _figure(trials: pd.DataFrame, test_scores: Sequence[_TestScore]) -> Figure | None:
+    """Draw every trial, with a row of panels for each language and a column for each test score."""
+    if not test_scores:
         return None
     # The last length ranges are the longest, so it is the middle ones that are left out.
-    readings = [readings[0], *readings[1:][1 - _MOST_TEST_SETS :]]
+    test_scores = [test_scores[0], *test_scores[1:][1 - _MOST_TEST_SETS :]]
     labels = trials["label"].unique().tolist()[:_MOST_LABELS]
-    columns = [reading.column for reading in readings]
+    columns = [test_score.column for test_score in test_scores]
     by_language = trials[trials["label"].isin(labels)].groupby(LANGUAGE, sort=False)
     languages = [(name, own) for name, own in by_language if own[columns].notna().any(axis=None)]
     if not languages:
         return None
-    languages = languages[:: math.ceil(len(languages) / _MOST_LANGUAGES)]
+    languages = panels.evenly_spaced(languages, _MOST_LANGUAGES)
     ticks = [escape_label(label[:_LONGEST_LABEL]) for label in labels]
-    width = 0.8 + panels.LETTER_WIDTH * max(map(len, ticks)) + 2.9 * len(readings)
+    width = 0.8 + panels.LETTER_WIDTH * max(map(len, ticks)) + 2.9 * len(test_scores)
     figure = Figure(figsize=(width, len(languages) * (1.0 + 0.42 * len(labels))))
-    grid = figure.subplots(len(languages), len(readings), squeeze=False)
+    grid = figure.subplots(len(languages), len(test_scores), squeeze=False)
     for row, ((language, _path), own_trials) in zip(grid, languages, strict=True):
-        for axes, reading in zip(row, readings, strict=True):
-            _draw_panel(axes, own_trials, reading, labels)
-            lines = [panels.panel_title(line) for line in (language, reading.test_set) if line]
+        for axes, test_score in zip(row, test_scores, strict=True):
+            _draw_panel(axes, own_trials, test_score, labels)
+            lines = [panels.panel_title(line) for line in (language, test_score.test_set) if line]
             axes.set_title("\n".join(lines))
         row[0].set_yticks(range(len(labels)), ticks)
         row[0].tick_params(axis="y", length=0, pad=10)
@@ -255,20 +259,20 @@ def sections(planned: Planned, whole: Results, shown: pd.DataFrame) -> Iterator[
     `whole` holds all the study's results, and `shown` has a row for each model on the page.
     """
     headline = whole.with_headline_score().score
-    values = _readings(planned.results, headline)
+    values = _test_scores(planned.results, headline)
     models = _models(planned, whole, values)
     if not (models["outcome"] == "finished").any():
         return
-    readings = list(values)
-    trials = _average_seeds(models, readings)
+    test_scores = list(values)
+    trials = _average_seeds(models, test_scores)
     caption = (
         "A dot is one trial, averaged over seeds, and the ring marks the one that was chosen on "
         "validation strings. A cross beside the panel is a trial that diverged for some seed. At "
         f"most {_MOST_LANGUAGES} languages, {_MOST_LABELS} learners and {_MOST_TEST_SETS} sets of "
         "test strings are drawn; trials.csv has all."
     )
-    main = [reading for reading in readings if reading.score != _FORCED]
-    forced = [reading for reading in readings if reading.score == _FORCED]
+    main = [test_score for test_score in test_scores if test_score.score != _FORCED]
+    forced = [test_score for test_score in test_scores if test_score.score == _FORCED]
     pictures = [
         Picture("trials", "Every trial", caption, _figure(trials, main), pooled=()),
         Picture("trials_forced", "Forced choices", caption, _figure(trials, forced), pooled=()),
@@ -281,8 +285,8 @@ def sections(planned: Planned, whole: Results, shown: pd.DataFrame) -> Iterator[
     )
     trials_caption = "Means over the seeds that have a score. The CSV file has each model."
     tables = {
-        "search": (_summary_table(trials, readings), summary_caption),
-        "trials": (_trials_table(planned, models, trials, readings), trials_caption),
+        "search": (_summary_table(trials, test_scores), summary_caption),
+        "trials": (_trials_table(planned, models, trials, test_scores), trials_caption),
     }
     words = [
         "Each trial is a combination of the selected settings, drawn at random. The comparison "

@@ -8,7 +8,6 @@ the settings that the study varies, `series` names it with only the learner's ow
 `data` has the data's settings. A series has one colour in a figure.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fslm.core.errors import clip_message, format_names
+from fslm.core.errors import clip_message
 from fslm.report import panels
 from fslm.report.panels import Picture, Question, Section
 from fslm.report.results import LANGUAGE, Results, without_blank_tvd
@@ -111,8 +110,7 @@ def _figure(rows: pd.DataFrame, score: _ShownScore) -> Figure:
     """Draw a score on each set, with a panel for each language and setting of the data."""
     scored = rows.dropna(subset=score.column)
     groups = list(scored.groupby([*LANGUAGE, "data"], sort=False))
-    # If there are too many panels, only every n-th is drawn.
-    groups = groups[:: math.ceil(len(groups) / _MOST_PANELS)]
+    groups = panels.evenly_spaced(groups, _MOST_PANELS)
     names = rows["set"].unique().tolist()
     ticks = [escape_label(clip_message(name, _LONGEST_TICK)) for name in names]
     looks = panels.looks_by_series(rows)
@@ -141,7 +139,7 @@ def _figure(rows: pd.DataFrame, score: _ShownScore) -> Figure:
         for row in np.flatnonzero(~np.isin(names, own["set"])).tolist():
             axes.text(0.5, row, "no score", transform=across, ha="center", va="center", color="0.5")
         if score.is_share:
-            axes.set(xlim=(-0.04, 1.04))
+            axes.set(xlim=panels.SHARE_LIMITS)
         else:
             finite = own["x"][np.isfinite(own["x"])]
             panels.log_scale(axes, "x", finite)
@@ -154,10 +152,7 @@ def _figure(rows: pd.DataFrame, score: _ShownScore) -> Figure:
 def _notes(rows: pd.DataFrame) -> Iterator[str]:
     """Yield each set's notes, which say why scores are blank or what to beware of in them."""
     for (name, note), own in rows.groupby(["set", "note"], sort=False):
-        subject = format_names(own["automaton"].unique().tolist())
-        learners = own["label"].unique().tolist()
-        if len(learners) < rows["label"].nunique():
-            subject = f"{format_names(learners)} on {subject}"
+        subject = panels.name_models(own, rows)
         if own["mean_length"].isna().all():
             yield f"The set {in_sentence(name)} is blank for {subject}: {note}."
         else:

@@ -27,6 +27,13 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
+def four_decimals(value: float) -> str:
+    """Return a number with four decimals, or a dash if it is missing."""
+    if pd.isna(value) or 0.9995 <= value < 1:
+        return number(value)
+    return f"{value:.4f}"
+
+
 def span(counts: pd.Series) -> str:
     """Return the range of some counts, such as "3 to 5", or one number if they all agree."""
     low, high = counts.min(), counts.max()

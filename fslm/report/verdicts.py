@@ -19,7 +19,7 @@ from fslm.core.errors import clip_message
 from fslm.report.comparison import BASELINES
 from fslm.report.results import DATA_SIZE, LANGUAGE, Results, count_languages, settings_suffix
 from fslm.report.score import KL, Headline
-from fslm.report.tables import LONGEST_TEXT, in_sentence, number, span
+from fslm.report.tables import LONGEST_TEXT, four_decimals, in_sentence, number, span
 
 _MOST_NAMED = 6  # names that one sentence lists
 # Networks whose numbers of parameters differ by more than this factor get a caution.
@@ -33,6 +33,12 @@ _TIED = 1e-12  # a difference that rounding alone can make
 # A string that reaches `data.max_length` is cut there. KL is well defined for cut strings, so it
 # needs a caution only if more than this fraction of the test strings were cut.
 _KL_CUT_FRACTION = 0.5
+
+
+def name_a_few(names: list[str]) -> str:
+    """Return the first few names as a list in a sentence, and say if there are others."""
+    others = ", among others" if len(names) > _MOST_NAMED else ""
+    return join_with_and(names[:_MOST_NAMED]) + others
 
 
 def join_with_and(names: list[str]) -> str:
@@ -247,7 +253,7 @@ def summary(overview: pd.DataFrame, score: Headline, chosen: Sequence[str]) -> I
     for row in means.to_dict("records"):
         name, mean, models = row["learner"], row[score.column], row["models"]
         # Four decimals would show a small KL as 0, which is a perfect score.
-        amount = f"{mean:8.2e}" if 0 < mean < 0.0001 else f"{mean:8.4f}"
+        amount = f"{mean:8.2e}" if 0 < mean < 0.0001 else f"{four_decimals(mean):>8}"
         chance = f"chance: {row[score.chance]:.4f}, " if score.chance else ""
         label = clip_message(name, LONGEST_TEXT)
         yield f"  {label:<{width}}  {amount}  ({chance}models: {models:,})"
@@ -406,10 +412,9 @@ def _missing_language_cautions(table: pd.DataFrame, labels: pd.Series) -> Iterat
     ]
     if not clauses:
         return
-    others = ", among others" if len(clauses) > _MOST_NAMED else ""
     yield (
-        f"Of {languages:,} languages, {join_with_and(clauses[:_MOST_NAMED])}{others}. Means over "
-        "different languages cannot be compared."
+        f"Of {languages:,} languages, {name_a_few(clauses)}. Means over different languages cannot "
+        "be compared."
     )
 
 
@@ -421,7 +426,7 @@ def _validation_cautions(results: Results) -> Iterator[str]:
     learners = results.table.loc[was_validated & ~has_validation_set, "learner"].unique()
     if len(learners) == 0:
         return
-    names = join_with_and([in_sentence(name) for name in learners[:_MOST_NAMED]])
+    names = name_a_few([in_sentence(name) for name in learners])
     yield (
         f"With no data.validation_strings, {names} set a tenth of the training strings aside, "
         "and so trained on fewer than train_size says."
@@ -433,10 +438,6 @@ def _learner_cautions(results: Results) -> Iterator[str]:
     table = results.table.assign(caution=results.builtin_column("learner_cautions"))
     for (learner, caution), own in table.explode("caution").groupby(["learner", "caution"]):
         languages = [in_sentence(name) for name in own["automaton"].unique()]
-        others = ", among others" if len(languages) > _MOST_NAMED else ""
         models = (results.table["learner"] == learner).sum()
         which = "the model" if models == 1 else f"{len(own):,} of the {models:,} models"
-        yield (
-            f"For {which} of {in_sentence(learner)}, on "
-            f"{join_with_and(languages[:_MOST_NAMED])}{others}, {caution}."
-        )
+        yield f"For {which} of {in_sentence(learner)}, on {name_a_few(languages)}, {caution}."

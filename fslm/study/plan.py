@@ -8,10 +8,9 @@ Each language gets datasets, each dataset gets a model from each learner, and ea
 measures, such as its KL. A variant is one combination of the values in a sweep (a list in place of
 a setting). The output size D is the width of a network's last layer before the logits.
 
-A task names its inputs by role: `language`, `dataset`, `model` or `truth`. A truth is a file of
-sampled strings with their true next-symbol distributions, for a language that is slow to compute
-them. `spec.size` is a summary of a language: its alphabet's size, its mean length and what it can
-do.
+A task names its inputs by the roles that `tasks.py` lists. A truth is a file of sampled strings
+with their true next-symbol distributions, for a language that is slow to compute them. `spec.size`
+is a summary of a language: its alphabet's size, its mean length and what it can do.
 """
 
 import hashlib
@@ -39,7 +38,7 @@ from fslm.store.keys import canonical_json
 from fslm.study.choices import checked_data, validation_cautions
 from fslm.study.config import Study
 from fslm.study.experiments import NAMES, trials
-from fslm.study.measures.base import Measure, SamplingSeed, Workload
+from fslm.study.measures.base import USUAL_LENGTH, Measure, SamplingSeed, Workload
 from fslm.study.measures.kl import can_score_during_training
 from fslm.study.measures.registry import headline_of, recipe_of
 from fslm.study.objectives import LeftOut, symbols_with_labels
@@ -324,8 +323,7 @@ class Plan:
         if Capability.SLOW_SCORING not in spec.size.capabilities:
             return {}
         recipe, length = measure.sample(sampling)
-        # A length of 0 means that the measure draws strings of the language's usual length.
-        if not length:
+        if length == USUAL_LENGTH:
             length = min(spec.size.length, sampling.max_length)
         return {"truth": self._add(TRUTH.task(recipe, language, subject, spec, length))}
 
@@ -353,9 +351,9 @@ class Plan:
         `sources` holds the tasks that the training may take as inputs, by role.
         """
         learner = completed.settings
-        scores_during_training = getattr(
-            self.study.evaluation, DURING_TRAINING
-        ) and can_score_during_training(spec.size, learner, data.objective)
+        is_requested = getattr(self.study.evaluation, DURING_TRAINING)
+        is_possible = can_score_during_training(spec.size, learner, data.objective)
+        scores_during_training = is_requested and is_possible
         # Training reads the truth only if it measures the KL as it goes.
         inputs = {
             role: task
@@ -371,7 +369,7 @@ class Plan:
         strings = data.training_strings
         length = data.mean_tokens(spec.size.length, data.max_length)
         if data.has_blanks:
-            length *= 2
+            length *= 2  # A blank follows each symbol.
         task = TRAINING.task(
             recipe,
             inputs,

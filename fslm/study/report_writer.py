@@ -234,7 +234,11 @@ def _write_study(study: Outline, failures: Callable[[], Mapping[str, str]]) -> O
         ]
         notes += _selection_notes(results)
         notes += _divergence_notes(cells, found)
-        steps = [found.steps[cell.model] for cell, _ in found.rows if part.contains(cell)]
+        steps = [
+            own
+            for (cell, _), own in zip(found.rows, found.steps, strict=True)
+            if part.contains(cell)
+        ]
         notes += dynamics.cautions(steps)
         target = study.settings["evaluation"].get("target_kl")
         notes += scaling.cautions(results, target)

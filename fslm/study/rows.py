@@ -124,8 +124,8 @@ class StudyRows:
         self.fingerprint = stamps.Fingerprint(study.settings)
         self.damaged: dict[str, str] = {}  # by key, each damaged file's error message
         self.rows: list[tuple[Cell, Row]] = []
-        # By the key of its final checkpoint, this has a model's row at each of `evaluation.steps`.
-        self.steps: dict[str, list[StepRow]] = {}
+        # For each of `rows`, this has the model's row at each of `evaluation.steps`.
+        self.steps: list[list[StepRow]] = []
         self.incomplete: list[tuple[Cell, Task]] = []  # each model's first missing measure
         # By the key of its checkpoint, this has the message of each model that is stored as
         # diverged. Such a model has no row.
@@ -157,11 +157,12 @@ class StudyRows:
             if lacking:
                 self.incomplete.append((cell, lacking[0]))
             self.rows.append((cell, self._row(cell, found)))
-            self.steps[cell.model] = [self._step_row(cell, *item) for item in at_steps.items()]
+            self.steps.append([self._step_row(cell, *item) for item in at_steps.items()])
         if self.diverged:
-            self.incomplete += [(cell, cell.evaluation) for cell in self._unreplaced(study)]
+            gaps = self._diverged_without_alternative(study)
+            self.incomplete += [(cell, cell.evaluation) for cell in gaps]
 
-    def _unreplaced(self, study: Outline) -> list[Cell]:
+    def _diverged_without_alternative(self, study: Outline) -> list[Cell]:
         """Return the diverged models that leave a gap in the report.
 
         A diverged trial of a random search leaves none, so long as `select` has another to choose.

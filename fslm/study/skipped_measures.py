@@ -29,7 +29,7 @@ def skipped_measure_notes(cells: Sequence[Cell], settings: Mapping[str, Any]) ->
                 needs = f"the objective next_symbol, and {needs}"
             yield from _not_measured(name, needs, without, cells)
     if evaluation[DURING_TRAINING]:
-        without = [cell for cell in cells if not _is_watched(cell)]
+        without = [cell for cell in cells if not _has_kl_during_training(cell)]
         needs = "a network, and a language that is not a corpus"
         if of_labels:
             needs = f"the objective next_symbol, {needs}"
@@ -59,7 +59,7 @@ def _has_measure(cell: Cell, name: str) -> bool:
     return False
 
 
-def _is_watched(cell: Cell) -> bool:
+def _has_kl_during_training(cell: Cell) -> bool:
     """Return whether the model's KL can be measured during its training."""
     return can_score_during_training(cell.spec.size, learner_class(cell.kind), cell.objective)
 

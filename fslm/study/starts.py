@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fslm.core.errors import FslmError, error_context, format_names
 from fslm.core.text import read_bytes
-from fslm.languages.base import Capability, Family, LanguageSpec, format_settings
+from fslm.languages.base import Family, LanguageSpec, format_settings
 from fslm.languages.datasets import DataSettings
 from fslm.learners.base import Learner, LearnerCapability
 from fslm.learners.neural.pretraining import Pretraining
@@ -28,6 +28,7 @@ from fslm.study.choices import checked_choice
 from fslm.study.config import Study
 from fslm.study.objectives import obstacle, symbols_with_labels
 from fslm.study.sources import parse_one_language
+from fslm.study.sources.corpus import CorpusFamily
 from fslm.study.stages.data import DATASET, LANGUAGE
 from fslm.study.stages.training import TRAINING
 from fslm.study.sweeps import StudyLearner
@@ -139,18 +140,18 @@ class Starts:
             reason = obstacle(objective, spec)
             if reason:
                 raise FslmError(f"objective: {objective}: {reason}")
-            self._refuse_leak(spec)
+            self._refuse_leak(family)
             family.check_data(data)
             data = checked_choice(data, spec, max_length)
             return PretrainingData(family, spec, data, symbols_with_labels(data, spec))
 
-    def _refuse_leak(self, spec: LanguageSpec) -> None:
+    def _refuse_leak(self, pretrained_on: Family) -> None:
         """Refuse to pretrain on a corpus from which the study also takes its test strings."""
         # Any other language has new strings drawn for the pretraining.
-        if spec.size.capabilities & (Capability.PROBABILITIES | Capability.KNOWN_SOURCES):
+        if not isinstance(pretrained_on, CorpusFamily):
             return
         for family in self.study.families:
-            if next(family.specs(self.study.seed)).recipe.get("content") == spec.recipe["content"]:
+            if isinstance(family, CorpusFamily) and family.is_tested_on_strings_of(pretrained_on):
                 raise FslmError(
                     "this corpus is also among the study's languages, so the network would be "
                     "pretrained on its test strings; pretrain on another file"

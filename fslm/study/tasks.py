@@ -2,8 +2,9 @@
 
 A stage is a kind of task, such as `dataset` or `train`. A task's recipe is the settings that decide
 its file, and its key is the hash that names the file. Each input has a role, which says what the
-task uses it as: `language`, `dataset`, `truth` (stored true probabilities), `model`, or `start` (a
-pretrained model).
+task uses it as. The roles are `language`, `dataset`, `model`, `truth` (stored true probabilities),
+`test_language` (a test set's own language), `start` (a pretrained model), and `step_model` and
+`final_model` (one network, at a listed step and at the end of its training).
 """
 
 import json

@@ -86,3 +86,12 @@ def test_the_legend_fits_in_a_figure_of_any_width(columns):
         figure = draw_atlas(cells)
         figure.draw_without_rendering()
     assert figure.legends[0].get_window_extent().width < figure.bbox.width
+
+
+def test_a_kl_never_stands_in_for_a_missing_accuracy(tmp_path):
+    path = write_search(tmp_path, SEARCHES, with_answers=["S3"]) / "lengths.csv"
+    scores = pd.read_csv(path)
+    scores.loc[(scores.learner == "gru") & (scores.low == 129), "accuracy"] = None
+    scores.to_csv(path, index=False)
+    with pytest.raises(FslmError, match="some models are missing"):
+        searches_by_length(tmp_path)

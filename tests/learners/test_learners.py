@@ -249,3 +249,16 @@ def test_a_large_alphabet_does_not_split_the_scoring_of_counts_or_automata(monke
         )
         assert np.isfinite(model.log_probs(strings)).all()
         assert len(calls) == 1
+
+
+def test_validation_symbols_that_are_text_do_not_double_an_alphabet_of_numbers():
+    model = fslm.learner("uniform").fit([[0, 1, 1], [1, 0]], validation=["01"])
+    assert np.exp(model.log_probs([[]])) == pytest.approx([1 / 3])
+
+
+def test_every_kind_of_model_cuts_its_samples_at_a_length_of_zero():
+    names = ("parity", "anbn", "marked_copy", "markov_mixture", "regbench")
+    learned = (fslm.learner(kind).fit(["ab", "b"]) for kind in ("uniform", "in_context_ngram"))
+    for model in (*map(fslm.language, names), *learned):
+        strings = model.sample(4, max_length=0)
+        assert (strings.lengths.tolist(), strings.cut.all()) == ([0] * 4, True), model

@@ -475,3 +475,14 @@ def test_a_job_asks_for_memory_that_holds_a_large_model(folder):
 def test_a_name_under_tokens_that_is_no_symbol_is_reported(folder, caplog):
     learner(folder, tokens={"A": "x", "b": "y"}).fit(STRINGS)
     assert "tokens had no effect on 'A', since" in caplog.text
+
+
+def test_a_study_too_reports_a_name_under_tokens_that_is_no_symbol(folder):
+    page = reported(study(folder, tokens={"A": "x"}))[2]
+    assert "tokens had no effect on" in page
+
+
+def test_tokens_renames_symbols_that_are_numbers(folder):
+    renamed = {"0": "x", "1": "y"}
+    ids = vocabulary.token_ids(Path(folder), (0, 1), renamed)
+    assert [WORDS[token] for token in ids] == ["Ġx", "Ġy", "Ċ"]

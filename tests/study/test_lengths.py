@@ -154,3 +154,24 @@ def test_a_range_may_be_written_as_data_writes_it():
 
     assert ranges(["41-100", [0, 40], "0..40"]) == [[0, 40], [41, 100]]
     assert ranges("41-100") == [[41, 100]]
+
+
+@pytest.mark.parametrize(("weights", "accuracy"), [((0.3, 0.6), 0), ((0.6, 0.3), 1)])
+def test_a_symbol_that_the_language_lacks_can_beat_a_forced_one(weights, accuracy):
+    language = fslm.Automaton.of({"p": 1}, [("p", "a", "q", 1)], {"q": 1})
+    arcs = [("p", "a", "q", weights[0]), ("p", "b", "q", weights[1])]
+    model = fslm.Automaton.of({"p": 1}, arcs, {"p": 0.1, "q": 1})
+    assert score_length_range(language, model, language.sample(3))["forced_accuracy"] == accuracy
+
+
+def test_the_figures_do_not_claim_to_pool_the_values_of_a_setting(tmp_path, monkeypatch):
+    sections = []
+    draw = lengths.sections
+
+    def recorded(*arguments):
+        sections.extend(draw(*arguments))
+        return iter(())
+
+    monkeypatch.setattr(lengths, "sections", recorded)
+    reported(study(tmp_path, [[0, 8]], ["repeat_01"]))
+    assert {picture.pooled for picture in sections[0].pictures} == {()}

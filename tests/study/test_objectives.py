@@ -11,7 +11,7 @@ import pytest
 
 import fslm
 from fslm.report.comparison_table import with_error
-from fslm.report.tables import number
+from fslm.report.tables import four_decimals, number
 from fslm.study.config import Study
 from fslm.study.plan import Plan
 from tests.learners.kinds import PLUGINS
@@ -261,6 +261,12 @@ def test_flares_majority_trains_and_scores_as_it_is(tmp_path, caplog):
 
 def test_an_accuracy_below_one_is_never_shown_as_one():
     assert [number(value) for value in (0.9996, 0.99999, 1.0)] == ["0.9996", "0.9999", "1"]
+    assert list(map(four_decimals, (0.5, 0.99999, 1.0, None))) == [
+        "0.5000",
+        "0.9999",
+        "1.0000",
+        "–",
+    ]
     assert with_error(0.9996, np.nan) == "0.9996"
 
 

@@ -22,6 +22,7 @@ from fslm.study.overrides import merge_settings
 from fslm.study.plan import Plan
 from fslm.study.progress import Progress
 from fslm.study.report_writer import write_report
+from fslm.study.rows import StudyRows
 from fslm.study.stages import open_store, read_inputs
 from fslm.study.stages.training import TRAINING
 from tests.studies import TINY, job_of, report_is_current
@@ -323,3 +324,11 @@ def test_a_bad_step_is_refused(tmp_path, steps):
 def test_steps_may_come_in_any_order_or_alone(tmp_path):
     assert planned(tmp_path, [10, 1e3, 0, 10]).study.steps == [0, 10, 1000]
     assert planned(tmp_path, 5).study.steps == [5]
+
+
+def test_two_learners_that_share_a_model_each_keep_their_name(tmp_path):
+    plan = planned(tmp_path, [5], learners={"twin": LSTM})
+    assert len({cell.model for cell in plan.cells}) == 1
+    carry_out(plan)
+    steps = StudyRows(Outline.of(plan)).steps
+    assert [own[0].row.facts["learner"] for own in steps] == ["net", "twin"]

@@ -227,3 +227,30 @@ def test_a_run_has_a_pool_for_the_pretraining_and_one_for_what_starts_from_it(tm
     folder.fslm("verify")
     folder.fslm("gc", "--delete")
     assert folder.contents() == before
+
+
+@pytest.mark.parametrize(
+    ("own", "objective"),
+    [
+        ({"path": "text.txt", "labels_path": "labels.txt"}, "recognition"),
+        ({"path": "other.txt", "test_path": "text.txt"}, "next_symbol"),
+        ({"path": "other.txt", "test_path": "copy.txt"}, "next_symbol"),
+    ],
+)
+def test_pretraining_on_the_file_of_the_test_strings_is_refused(own, objective):
+    for name in ("text.txt", "copy.txt"):
+        Path(name).write_text("a b\nb a a\n" * 60)
+    Path("labels.txt").write_text("1\n0\n" * 60)
+    Path("other.txt").write_text("a a b\nb\n" * 60)
+    lstm = {"pretrain": {"language": {"family": "corpus", "path": "text.txt"}}}
+    data = {"strings": 80, "test_strings": 20, "objective": objective}
+    with pytest.raises(FslmError, match="pretrained on its test strings"):
+        plan_of({"lstm": lstm}, languages={"family": "corpus", **own}, data=data)
+
+
+def test_pretraining_on_a_training_file_with_no_test_strings_is_allowed():
+    Path("text.txt").write_text("a b\nb a a\n" * 60)
+    Path("test.txt").write_text("a a b\nb\n" * 10)
+    corpus = {"family": "corpus", "path": "text.txt"}
+    lstm = {"pretrain": {"language": corpus, "strings": 60}}
+    assert plan_of({"lstm": lstm}, languages={**corpus, "test_path": "test.txt"}).cells

@@ -111,7 +111,7 @@ class SnapshotSaver(SnapshotStore):
         """Return whether the training loop should save its state now."""
         return self.stopping or time.monotonic() > self.next_save
 
-    def keep(self, states: Sequence[State | None]) -> None:
+    def save(self, states: Sequence[State | None]) -> None:
         """Save every model's state, then exit if the job had been told to stop."""
         began = time.monotonic()
         stopping = self.stopping

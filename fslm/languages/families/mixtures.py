@@ -5,9 +5,8 @@ string so far. A *family* is a kind of language that a config names, and `base.p
 methods. A *replicate* is one of a random family's independent draws under the study's seed.
 """
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -26,14 +25,14 @@ from fslm.languages.base import (
     format_settings,
 )
 from fslm.languages.datasets import DataSettings
-from fslm.languages.families.named import NamedFamily, SingleLanguageFamily
+from fslm.languages.families.named import RandomNamedFamily, SingleLanguageFamily
 from fslm.languages.families.processes import RandomHMM, RandomNgram
 from fslm.languages.families.random_dpfsa import RandomDPFSA
 from fslm.languages.families.random_pfsa import RandomPFSA
 from fslm.languages.mean_length import check_mean_length
 from fslm.languages.mixtures import markov, regbench
 from fslm.languages.mixtures.language import MarkovMixtureLanguage, RegBenchLanguage
-from fslm.languages.structured import KnownLanguage, as_language, summarise_for_planning
+from fslm.languages.structured import summarise_for_planning
 
 # A chain's smaller probabilities are raised to this, so that every string stays possible.
 _SMALLEST_PROBABILITY = 1e-100
@@ -47,24 +46,7 @@ _SOURCE_FAMILIES: dict[str, type[Family]] = {
 _NOT_OF_SOURCES = ("mean_length", "replicates", "name")
 
 
-class _RandomMixture(NamedFamily):
-    """A mixture whose sources, if they are finitely many, are drawn from the seed and replicate."""
-
-    random: ClassVar[bool] = True
-
-    @abstractmethod
-    def make(self, seed: int = 0, replicate: int = 0) -> KnownLanguage:
-        """Build the model of one replicate."""
-
-    @classmethod
-    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
-        settings = dict(values)
-        seed = settings.pop("seed")
-        replicate = settings.pop("replicate")
-        return as_language(cls.parse(settings).make(seed, replicate))
-
-
-class MarkovMixture(_RandomMixture):
+class MarkovMixture(RandomNamedFamily):
     """Each string comes from a Markov chain of its own, or from one of several.
 
     The true next-symbol distribution is the Bayes-optimal prediction from the string so far, so a
@@ -155,7 +137,7 @@ def _union(sources: Sequence[Automaton], mean_length: float) -> Automaton:
     return add_stopping(sources[0].alphabet, initial, arcs, mean_length, names).automaton()
 
 
-class Mixture(_RandomMixture):
+class Mixture(RandomNamedFamily):
     """Each string comes from one of several random automata.
 
     The true next-symbol distribution follows the posterior over those automata. Their own

@@ -169,6 +169,23 @@ class NamedFamily(SingleLanguageFamily):
         return self.weight_by_length(explore_graph(alphabet, start, weighted_moves, accepts))
 
 
+class RandomNamedFamily(NamedFamily):
+    """A named family whose language is drawn from the study's seed and the replicate."""
+
+    random: ClassVar[bool] = True
+
+    @abstractmethod
+    def make(self, seed: int = 0, replicate: int = 0) -> structured.KnownLanguage:
+        """Build the model of one replicate."""
+
+    @classmethod
+    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
+        settings = dict(values)
+        seed = settings.pop("seed")
+        replicate = settings.pop("replicate")
+        return structured.as_language(cls.parse(settings).make(seed, replicate))
+
+
 @lru_cache(32)
 def _cached_language(family: type[NamedFamily], settings: str) -> structured.KnownLanguage:
     """Build a language from its settings as JSON.

@@ -8,26 +8,24 @@ experiment, and a *replicate* is one of a random family's independent draws unde
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
-from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from fslm.core import limits
 from fslm.languages.automata.hidden_markov import add_stopping, graph_of_hmm
-from fslm.languages.automata.language import AutomatonLanguage
 from fslm.languages.automata.probabilistic import Arcs, Automaton
-from fslm.languages.base import Language, LanguageSummary, Member
-from fslm.languages.families.named import NamedFamily, numerals
+from fslm.languages.base import LanguageSummary, Member
+from fslm.languages.families.named import NamedFamily, RandomNamedFamily, numerals
 from fslm.languages.mean_length import check_mean_length
 
 # Smaller probabilities are set to zero, so that no product of two underflows.
 _SMALLEST_PROBABILITY = 1e-100
 
 
-class _RandomProcess(NamedFamily):
+class _RandomProcess(RandomNamedFamily):
     """A process in which each distribution is drawn from a symmetric Dirichlet distribution."""
 
     symbols: int = Field(4, ge=1, le=100_000)
@@ -35,8 +33,6 @@ class _RandomProcess(NamedFamily):
     concentration: float = Field(1.0, ge=1e-3, le=1e6)
     """The parameter of the symmetric Dirichlet distribution from which each distribution is drawn.
     Small values give peaked distributions, and large values give nearly uniform ones."""
-
-    random: ClassVar[bool] = True
 
     @abstractmethod
     def draw(self, generator: np.random.Generator) -> Automaton:
@@ -59,13 +55,6 @@ class _RandomProcess(NamedFamily):
         # The summary counts a string's end as well as its symbols, hence the + 1.
         size = LanguageSummary(self.symbols, self.mean_length + 1, self.floor_rank())
         yield Member(values={}, name=self.title, group=self.title, size=size)
-
-    @classmethod
-    def generate(cls, values: Mapping[str, Any], source: str | None) -> Language:
-        settings = dict(values)
-        seed = settings.pop("seed")
-        replicate = settings.pop("replicate")
-        return AutomatonLanguage(cls.parse(settings).make(seed, replicate))
 
     def draw_distributions(
         self, generator: np.random.Generator, count: int, outcomes: int

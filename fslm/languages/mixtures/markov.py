@@ -115,7 +115,7 @@ class MarkovMixture(NamedModel):
         generator = np.random.default_rng(seed)
         lengths = generator.geometric(self._stop, count) - 1
         cut = np.zeros(count, bool)
-        if max_length:
+        if max_length is not None:
             cut = lengths >= max_length
             lengths = np.minimum(lengths, max_length)
         check_sample_size(lengths.sum(), lengths.max(initial=0))

@@ -143,7 +143,7 @@ class RegBench(NamedModel):
     def sample(self, count: Count, seed: Count = 0, max_length: Count | None = None) -> Strings:
         """Draw strings; with `max_length`, cut them at that many tokens."""
         strings = self.sample_with_sources(count, seed).strings
-        return strings.cut_at(max_length) if max_length else strings
+        return strings if max_length is None else strings.cut_at(max_length)
 
     def _check_length(self, longest: int) -> None:
         self._layouts._check_length(longest)

@@ -19,7 +19,7 @@ from fslm.core.strings import Strings, offsets_of
 from fslm.languages.answers import Answer
 from fslm.languages.length_sampling import LengthSampler
 from fslm.languages.named_model import NamedModel
-from fslm.languages.prompts.sizes import Sizes
+from fslm.languages.prompts.sizes import SizeDistribution
 
 
 class PromptModel(NamedModel):
@@ -37,7 +37,7 @@ class PromptModel(NamedModel):
 
     answer: Answer
     entropy: float
-    _sizes: Sizes
+    _sizes: SizeDistribution
 
     @abstractmethod
     def _lengths_of(self, sizes: np.ndarray) -> np.ndarray:

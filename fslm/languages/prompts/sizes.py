@@ -28,7 +28,7 @@ def solve_increasing(is_too_large: Callable[[float], bool], low: float, high: fl
     return high
 
 
-class Sizes(ABC):
+class SizeDistribution(ABC):
     """A distribution over the whole numbers from `least` to `most`."""
 
     least: int
@@ -45,7 +45,7 @@ class Sizes(ABC):
         """Draw `count` independent sizes."""
 
 
-class GeometricSizes(Sizes):
+class GeometricSizes(SizeDistribution):
     """Sizes without a bound. From `least` on, a prompt grows with the probability `ratio`."""
 
     most = math.inf
@@ -77,7 +77,7 @@ class GeometricSizes(Sizes):
         return self.least - 1 + generator.geometric(1 - self.ratio, count)
 
 
-class BoundedSizes(Sizes):
+class BoundedSizes(SizeDistribution):
     """Sizes from `least` to `most`, in which each is exp(`log_ratio`) times as likely as the last.
 
     `probabilities[n]` is the probability of the size n, and starts at n = 0.

@@ -1,1 +1,1 @@
-"""This package holds the baselines: the n-gram model, the oracle and uniform guessing."""
+"""This package holds the baselines: two n-gram models, the oracle and uniform guessing."""

@@ -17,12 +17,11 @@ from fslm.core.language_model import Follower
 from fslm.core.strings import Strings
 from fslm.languages.mixtures.counts import contexts_of, earlier_counts
 from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.counting import costs
 
+_END_PSEUDOCOUNT = 0.5
 _SMOOTHING_RANGE = (1e-6, 1e6)
 _REMEMBERED_SYMBOLS = 8_000_000  # the most symbols of context that sampling keeps for one batch
-# These are rough estimates of the time to fit, for scheduling.
-_FIXED_SECONDS = 0.02
-_SECONDS_PER_TOKEN = 2e-7
 
 
 class InContextNGramModel(LearnedModel):
@@ -145,10 +144,11 @@ class InContextNGram(Learner):
         end = len(strings.alphabet)
         separator = self.separator_in(strings.alphabet)
         kinds = [end] if separator is None else [separator, end]
-        # Half a count for each of these, and for all other symbols together, keeps each possible.
+        # A pseudocount for each of these, and for all other symbols together, keeps each possible.
         counts = np.bincount(strings.targets, minlength=end + 1)
         ends = np.zeros(end + 1)
-        ends[kinds] = (counts[kinds] + 0.5) / (counts.sum() + 0.5 * (len(kinds) + 1))
+        total = counts.sum() + _END_PSEUDOCOUNT * (len(kinds) + 1)
+        ends[kinds] = (counts[kinds] + _END_PSEUDOCOUNT) / total
         model = InContextNGramModel(self, strings.alphabet, ends)
         if self.separator is not None and separator is None:
             model.facts["lacks_separator"] = True
@@ -163,4 +163,4 @@ class InContextNGram(Learner):
         return InContextNGramModel(self, alphabet, weights["ends"])
 
     def seconds(self, strings: int, tokens: float) -> float:
-        return _FIXED_SECONDS + _SECONDS_PER_TOKEN * tokens
+        return costs.FIXED_SECONDS + costs.SECONDS_PER_TOKEN * tokens

@@ -24,6 +24,7 @@ from fslm.core.language_model import TOKENS_WITHOUT_TABLE, Follower
 from fslm.core.strings import Strings, concatenated_ranges, offsets_of
 from fslm.languages.datasets import split_off_validation
 from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.counting import costs
 
 _STRENGTHS = 2.0 ** np.arange(-3, 17)  # the strengths that validation tries
 # The lowest order wins among those whose validation log-likelihood is within this of the best.
@@ -259,4 +260,4 @@ class NGram(Learner):
         return NGramModel(self, alphabet, levels, weights["strengths"])
 
     def seconds(self, strings: int, tokens: float) -> float:
-        return 2e-7 * tokens * (self.order or self.max_order)
+        return costs.SECONDS_PER_TOKEN * tokens * (self.order or self.max_order)

@@ -17,6 +17,7 @@ from fslm.languages.automata.probabilistic import Automaton
 from fslm.languages.base import Capability
 from fslm.learners.automata.model import AutomatonLearner, AutomatonModel
 from fslm.learners.base import LearnedModel, check_trainable
+from fslm.learners.counting import costs
 
 _Counts = tuple[np.ndarray, np.ndarray, np.ndarray]  # initial [states], final [states], arcs [arcs]
 # The backward pass needs one number for each pair of a token and an arc that can read it. Strings
@@ -128,4 +129,4 @@ class Oracle(AutomatonLearner):
         )
 
     def seconds(self, strings: int, tokens: float) -> float:
-        return 0.02 + 2e-7 * tokens
+        return costs.FIXED_SECONDS + costs.SECONDS_PER_TOKEN * tokens

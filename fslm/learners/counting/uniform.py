@@ -8,6 +8,7 @@ import numpy as np
 from fslm.core.language_model import Follower
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel, Learner
+from fslm.learners.counting import costs
 
 
 class UniformModel(LearnedModel):
@@ -46,4 +47,4 @@ class Uniform(Learner):
         return UniformModel(self, alphabet)
 
     def seconds(self, strings: int, tokens: float) -> float:
-        return 0.02
+        return costs.FIXED_SECONDS

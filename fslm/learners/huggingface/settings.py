@@ -21,7 +21,7 @@ from fslm.core.errors import FslmError, error_context, format_names, short_repr
 from fslm.core.examples import Objective, plain_strings
 from fslm.core.settings import as_text
 from fslm.core.strings import Strings, format_count
-from fslm.learners.base import Device, LearnedModel, LearnerCapability
+from fslm.learners.base import LearnedModel, LearnerCapability
 from fslm.learners.neural.settings import Backend, Loss
 from fslm.learners.plugins.fingerprint import FingerprintedLearner, take_fingerprint
 from fslm.learners.plugins.foreign import ForeignNetworkLearner
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from fslm.learners.huggingface.pretrained import PretrainedNetwork
     from fslm.learners.huggingface.source import Source
+    from fslm.learners.neural.model import NeuralModel
 
 _FROM_THE_ALPHABET = "fslm sets it from the language's alphabet"
 _ONLY_LOGITS = "fslm decides what the model returns, and trains on its cross-entropy alone"
@@ -212,7 +213,7 @@ class HuggingFaceLearner(FingerprintedLearner, ForeignNetworkLearner):
             names = format_names(facts["unknown_tokens"])
             yield f"tokens had no effect on {names}, since the alphabet has no such symbol"
 
-    def model_facts(self) -> dict[str, Any]:
+    def model_facts(self, alphabet: Sequence[str]) -> dict[str, Any]:
         # A model that is trained outside a study has no provenance, so the version is a fact too.
         return {"transformers": metadata.version("transformers")}
 
@@ -339,29 +340,17 @@ class PretrainedLearner(HuggingFaceLearner):
 
     def check_round_trip(self, model: LearnedModel, strings: Strings) -> None:
         # A copy is not restored here, since the weights can be large and fslm itself saves them.
-        model.probe = take_fingerprint(model, strings.cut_at(_FINGERPRINT_TOKENS), count=1)
+        model.fingerprint = take_fingerprint(model, strings.cut_at(_FINGERPRINT_TOKENS), count=1)
 
-    def _fit_on(
-        self,
-        device: Device,
-        strings: Strings,
-        seed: int,
-        validation: Strings | None,
-        init: LearnedModel | None = None,
-    ) -> LearnedModel:
-        from fslm.learners.huggingface.pretrained import PretrainedModel
-
-        # The training loop returns a plain `NeuralModel`, which lacks `outside_mass`.
-        trained = super()._fit_on(device, strings, seed, validation, init)
-        model = PretrainedModel(self, trained.alphabet, {})
-        vars(model).update(vars(trained))
-        # This is not refused, since a study's languages share one `tokens`.
-        unknown = sorted(self.tokens.keys() - set(map(str, strings.alphabet)))
+    def model_facts(self, alphabet: Sequence[str]) -> dict[str, Any]:
+        facts = super().model_facts(alphabet)
+        # Such a name is not refused, since a study's languages share one `tokens`.
+        unknown = sorted(self.tokens.keys() - set(map(str, alphabet)))
         if unknown:
-            model.facts["unknown_tokens"] = unknown
-        return model
+            facts["unknown_tokens"] = unknown
+        return facts
 
-    def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
+    def model_class(self) -> type["NeuralModel"]:
         from fslm.learners.huggingface.pretrained import PretrainedModel
 
-        return PretrainedModel.from_arrays(self, alphabet, weights)
+        return PretrainedModel

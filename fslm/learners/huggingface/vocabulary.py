@@ -39,6 +39,7 @@ def _single_token(tokenizer: Tokenizer, text: str) -> int | None:
 
 def token_ids(folder: Path, alphabet: Sequence[str], renamed: Mapping[str, str]) -> list[int]:
     """Return the id of each symbol's token, and then the newline's. `renamed` is `tokens`."""
+    alphabet = [str(symbol) for symbol in alphabet]  # The number 0 is the symbol "0".
     tokenizer = _tokenizer((folder / layout.TOKENIZER).read_bytes())
     # A tokenizer gives its "unknown" token, or another special one, for a text that it lacks.
     added = tokenizer.get_added_tokens_decoder()

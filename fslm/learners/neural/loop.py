@@ -21,7 +21,7 @@ import numpy as np
 from torch import nn
 
 from fslm.core.strings import Strings
-from fslm.learners.neural.model import loss_per_target
+from fslm.learners.neural.model import loss_per_target, weights_as_arrays
 from fslm.learners.neural.precision import full_precision
 from fslm.learners.neural.progress import State, TrainingProgress
 from fslm.learners.neural.schedule import Schedule, Step, StepRange
@@ -113,7 +113,7 @@ class SingleStepper(Stepper):
         return [loss_per_target(self.log_probs, self.training.validation)]
 
     def model_weights(self, model: int) -> State:
-        return {n: value.cpu().numpy().copy() for n, value in self.network.state_dict().items()}
+        return weights_as_arrays(self.network)
 
 
 class SnapshotStore:
@@ -133,7 +133,7 @@ class SnapshotStore:
         """Return whether it is time for a snapshot."""
         return False
 
-    def keep(self, states: Sequence[State | None]) -> None:
+    def save(self, states: Sequence[State | None]) -> None:
         """Save a snapshot of every model. None stands for a model that cannot be saved."""
 
     def save_final_state(self, model: int, state: Callable[[], State | None]) -> None:
@@ -203,7 +203,7 @@ def run_steps(
             step_range = step_range.after(len(losses))
             _validate(progresses, stepper)
             if snapshots.due():
-                snapshots.keep([state_of(model) for model in range(len(progresses))])
+                snapshots.save([state_of(model) for model in range(len(progresses))])
     # The final states are saved before the closing validation step, because a longer run would
     # not validate at this step.
     for model, progress in enumerate(progresses):

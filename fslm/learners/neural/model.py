@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fslm.core.errors import NoHiddenStatesError
-from fslm.core.examples import count_targets, plain_strings
+from fslm.core.examples import count_targets, plain_strings, reads_bos_or_blank
 from fslm.core.language_model import Follower, GivenStrings, tokens_per_group
 from fslm.core.strings import NO_TARGET, Strings, as_strings
 from fslm.learners.base import LearnedModel
@@ -48,6 +48,11 @@ def loss_per_target(log_probs: Callable[[Strings], np.ndarray], strings: Strings
     return -float(total) / max(1, count_targets(strings))
 
 
+def weights_as_arrays(network: "nn.Module") -> dict[str, np.ndarray]:
+    """Return a copy of a network's `state_dict`, as arrays."""
+    return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
+
+
 class NeuralModel(LearnedModel):
     """A language model that holds a network's weights, and builds its torch module on demand."""
 
@@ -72,10 +77,7 @@ class NeuralModel(LearnedModel):
         cls, learner: "NeuralLearner", alphabet: Sequence[str], network: "nn.Module"
     ) -> "NeuralModel":
         """Return the model of a torch network, which is moved to the CPU and put in eval mode."""
-        state = network.cpu().eval().state_dict()
-        model = cls(
-            learner, alphabet, {name: value.numpy().copy() for name, value in state.items()}
-        )
+        model = cls(learner, alphabet, weights_as_arrays(network.cpu().eval()))
         model.network = network
         return model
 
@@ -126,7 +128,7 @@ class NeuralModel(LearnedModel):
         asked: np.ndarray | slice = slice(None)
         if self.labelling and self.labelling.blanks:
             strings = self.labelling.as_inputs(strings)
-            asked = strings.positions % 2 == 0
+            asked = reads_bos_or_blank(strings)
         if not callable(getattr(self.network, "hidden_states", None)):
             raise NoHiddenStatesError("the module has no method hidden_states(tokens)")
         with self.learner.attribute_errors():

@@ -10,7 +10,7 @@ snapshot is a saved state from which training can continue.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from fslm.core.errors import DivergedError
 from fslm.core.examples import labelling_of, plain_strings
 from fslm.learners.base import LearnedModel
 from fslm.learners.diverged import DIVERGED, DivergedModel
-from fslm.learners.neural.model import NeuralModel, loss_per_target
+from fslm.learners.neural.model import NeuralModel, loss_per_target, weights_as_arrays
 from fslm.learners.neural.training import Training
 from fslm.learners.unreached import NOT_REACHED, UnreachedModel
 
@@ -119,7 +119,7 @@ class TrainingProgress:
         watch = self.training.watch  # a function that returns a model's true KL, or None
         kl = math.nan
         if watch and all(np.isfinite(array).all() for array in weights().values()):
-            model = NeuralModel.from_arrays(self.learner, self.training.strings.alphabet, weights())
+            model = self._model_with(weights())
             kl = watch(model)
         recent_losses = self.losses[self._last_validated :]
         training_loss = float(np.mean(recent_losses)) if recent_losses else math.nan
@@ -185,21 +185,23 @@ class TrainingProgress:
         """
         training = self.training
         alphabet = training.strings.alphabet
-        weights = {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
-        finite = all(parameter.isfinite().all() for parameter in network.parameters())
         model: LearnedModel
-        if self.stopped_by == "divergence" or not finite:
+        if self.stopped_by == "divergence" or not _has_finite_weights(network):
             model = DivergedModel(self.learner, alphabet)
             model.facts[DIVERGED] = f"training diverged by step {self.taken:,}"
         elif self.taken < step:
             model = UnreachedModel(self.learner, alphabet)
             model.facts[NOT_REACHED] = f"training ended at step {self.taken:,}"
         else:
-            model = NeuralModel.from_arrays(self.learner, alphabet, weights)
+            model = self._model_with(weights_as_arrays(network))
             self._complete(model, network)
         model.loss_curve = self._loss_curve()
         model.facts.update(facts)
         return model
+
+    def _model_with(self, weights: Mapping[str, np.ndarray]) -> NeuralModel:
+        alphabet = self.training.strings.alphabet
+        return self.learner.model_class().from_arrays(self.learner, alphabet, weights)
 
     def _loss_curve(self) -> np.ndarray:
         losses = np.array(self.losses)
@@ -211,7 +213,7 @@ class TrainingProgress:
         self.learner.check_round_trip(model, plain_strings(self.training.strings))
         model.labelling = labelling_of(self.training.strings)
         model.facts["parameters"] = sum(parameter.numel() for parameter in network.parameters())
-        model.facts.update(self.learner.model_facts())
+        model.facts.update(self.learner.model_facts(model.alphabet))
 
     def _trained_model(self, network: nn.Module, facts: dict[str, str]) -> NeuralModel:
         """Return the model with the weights that are kept, or raise DivergedError."""
@@ -222,17 +224,16 @@ class TrainingProgress:
         kept_step = self.best.step if self.best and self.best_weights else self.taken
         if self.best_weights:
             network.load_state_dict({n: torch.tensor(a) for n, a in self.best_weights.items()})
-        finite = all(parameter.isfinite().all() for parameter in network.parameters())
-        if not (finite and np.isfinite(losses[:kept_step]).all()):
+        if not (_has_finite_weights(network) and np.isfinite(losses[:kept_step]).all()):
             raise DivergedError(f"training diverged: the loss or a weight is not finite; {_ADVICE}")
         as_trained = self.learner.during_training()
-        model = NeuralModel.trained(as_trained, training.strings.alphabet, network)
+        model = as_trained.model_class().trained(as_trained, training.strings.alphabet, network)
         if kept_step > 0:
             _refuse_divergence(model, training, losses[:kept_step])
         # A stack RNN with `hard` is scored differently from how it was trained and validated.
         scored_differently = as_trained != self.learner
         if scored_differently:
-            model = NeuralModel.from_arrays(self.learner, model.alphabet, model.weights())
+            model = self._model_with(model.weights())
         model.facts.update(facts)
         self._complete(model, network)
         model.loss_curve = self._loss_curve()
@@ -253,6 +254,10 @@ def _as_record(check: ValidationStep) -> dict[str, float | None]:
     """Return a validation step for storing as JSON, which has no NaN or infinity."""
     fields = check._asdict()
     return {name: value if math.isfinite(value) else None for name, value in fields.items()}
+
+
+def _has_finite_weights(network: nn.Module) -> bool:
+    return all(parameter.isfinite().all() for parameter in network.parameters())
 
 
 def _refuse_divergence(model: NeuralModel, training: Training, losses: np.ndarray) -> None:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from fslm.learners.neural.backends.stacked_layers import StackedNetwork
+    from fslm.learners.neural.model import NeuralModel
 
 Backend = Literal["auto", "compiled", "torch", "stacked", "reference"]
 # This maps each parameter's name to its shape.
@@ -362,7 +363,7 @@ class NeuralLearner(Learner):
         """
         return self.for_alphabet(symbols)
 
-    def model_facts(self) -> dict[str, Any]:
+    def model_facts(self, alphabet: Sequence[str]) -> dict[str, Any]:
         """Return any facts of this learner's own, to be stored with each of its trained models."""
         return {}
 
@@ -420,7 +421,11 @@ class NeuralLearner(Learner):
         open_sizes = self.architecture().keys() if self.init_file else {"hidden_size"}
         return open_sizes - self.model_fields_set
 
-    def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
+    def model_class(self) -> type["NeuralModel"]:
+        """Return the class of this learner's trained models."""
         from fslm.learners.neural.model import NeuralModel
 
-        return NeuralModel.from_arrays(self, alphabet, weights)
+        return NeuralModel
+
+    def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:
+        return self.model_class().from_arrays(self, alphabet, weights)

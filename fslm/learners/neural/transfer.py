@@ -20,6 +20,7 @@ from fslm.core.errors import FslmError
 from fslm.core.examples import Labelling, labelling_of
 from fslm.core.strings import Strings
 from fslm.learners.base import LearnedModel
+from fslm.learners.neural.lazy import has_lazy_layers
 from fslm.learners.neural.networks import build_with_weights, compute_logits
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def _token_names(alphabet: Sequence[str], labelling: Labelling | None) -> list[t
 
     A label's kind is its objective, so a state called `accept` is not recognition's `accept`.
     """
-    names = [("symbol", symbol) for symbol in (labelling.symbols if labelling else alphabet)]
+    symbols = labelling.symbols if labelling else alphabet
+    names = [("symbol", str(symbol)) for symbol in symbols]  # The number 0 is the symbol "0".
     # The labels of `answer` are symbols, and have no tokens of their own.
     if labelling and labelling.objective != "answer":
         names += [(labelling.objective, label) for label in labelling.labels]
@@ -60,7 +62,7 @@ def shared_tokens(start: LearnedModel, strings: Strings) -> tuple[list[int], lis
 
 def _weights_of(network: nn.Module) -> dict[str, Tensor]:
     """Return a network's `state_dict`, after calling it once if a lazy layer needs that."""
-    if any(map(nn.parameter.is_lazy, network.parameters())):
+    if has_lazy_layers(network):
         network.eval()(torch.zeros(1, 1, dtype=torch.int64))
     return network.state_dict()
 

@@ -101,7 +101,7 @@ class CustomLearner(PluginSettings):
         # The result uses a fresh instance of the class, just as a loaded checkpoint will.
         model = self.restore(strings.alphabet, weights)
         # `probe` holds the scores that `check_round_trip` recorded, to be checked at each loading.
-        model.probe = fitted.probe
+        model.fingerprint = fitted.fingerprint
         return model
 
     def restore(self, alphabet: Sequence[str], weights: Mapping[str, np.ndarray]) -> LearnedModel:

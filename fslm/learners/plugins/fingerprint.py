@@ -68,10 +68,10 @@ class FingerprintedLearner(Learner):
     def check_round_trip(self, model: LearnedModel, strings: Strings) -> None:
         """Record the model's scores on a few strings, and check that a restored copy gives them."""
         again = self.restore(model.alphabet, model.weights())
-        model.probe = again.probe = take_fingerprint(model, strings)
+        model.fingerprint = again.fingerprint = take_fingerprint(model, strings)
         self.check_restored(again)
 
     def check_restored(self, model: LearnedModel) -> None:
-        if model.probe:
+        if model.fingerprint:
             with self.attribute_errors():
-                check_fingerprint(model, model.probe, self.saving_advice)
+                check_fingerprint(model, model.fingerprint, self.saving_advice)

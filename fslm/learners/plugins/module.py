@@ -4,7 +4,7 @@ A *plug-in* is a learner whose code comes from a user's file. Every call into th
 inside `attribute_errors`, which adds the user's file and line to any error.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -130,7 +130,7 @@ class ModuleLearner(PluginSettings, ForeignNetworkLearner, BudgetedLearner):
     def _picked_width(self) -> object:
         return self.options["width"]
 
-    def model_facts(self) -> dict[str, Any]:
+    def model_facts(self, alphabet: Sequence[str]) -> dict[str, Any]:
         return {"width": self._picked_width} if self._width_is_from_budget else {}
 
     def network(self, vocabulary: int) -> "nn.Module":
@@ -153,7 +153,7 @@ class ModuleLearner(PluginSettings, ForeignNetworkLearner, BudgetedLearner):
     def check_restored(self, model: LearnedModel) -> None:
         import torch
 
-        if model.probe is None:
+        if model.fingerprint is None:
             # `probe` holds the scores that were recorded when the model was saved, but the oldest
             # checkpoints (format 1) have none. The model is instead compared with a second copy,
             # which is loaded with the random generator in another state.
@@ -161,5 +161,5 @@ class ModuleLearner(PluginSettings, ForeignNetworkLearner, BudgetedLearner):
                 torch.rand(1)
                 again = self.restore(model.alphabet, model.weights())
             strings = [[symbol] for symbol in model.alphabet] if model.alphabet else [[]]
-            model.probe = take_fingerprint(again, Strings.of(strings, model.alphabet))
+            model.fingerprint = take_fingerprint(again, Strings.of(strings, model.alphabet))
         super().check_restored(model)

@@ -13,15 +13,12 @@ from fslm.core.errors import FslmError
 from fslm.core.examples import Examples, Objective
 from fslm.languages.base import LanguageSummary
 from fslm.learners.base import Learner
-from fslm.report.score import ACCURACY, ACCURACY_COLUMNS
-from fslm.study.measures.base import SCORING_FRACTION, SamplingSeed, Workload
+from fslm.report.score import ACCURACY, ACCURACY_COLUMNS, ACCURACY_SCORES
+from fslm.study.measures.base import SamplingSeed, Workload
 from fslm.study.measures.headline import HeadlineMeasure
 
 if TYPE_CHECKING:
     from fslm.study.inputs import Inputs
-
-# This is a rough estimate, for scheduling.
-_FIXED_SECONDS = 0.1
 
 
 class Accuracy(HeadlineMeasure):
@@ -36,7 +33,7 @@ class Accuracy(HeadlineMeasure):
         "mean_length",
     )
     test_sets: ClassVar = {
-        **{name: "test" for name in ACCURACY_COLUMNS if not name.endswith("_se")},
+        **dict.fromkeys(ACCURACY_SCORES, "test"),
         "length_guess": "test",
         "validation_loss": "validation",
     }
@@ -45,13 +42,12 @@ class Accuracy(HeadlineMeasure):
     def takes(self, objective: Objective, language: LanguageSummary) -> bool:
         return objective != "next_symbol"
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         # Nothing is drawn, so the inputs alone decide the file.
         return {}
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        seconds = _FIXED_SECONDS + SCORING_FRACTION * load.seconds_per_string * load.test_strings
-        return seconds, load.length * load.test_strings
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        return workload.scoring_cost(workload.test_strings)
 
     @classmethod
     def score(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:

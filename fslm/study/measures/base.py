@@ -2,16 +2,16 @@
 
 A measure is something that a study computes for each model, such as its KL. Its recipe is the
 settings that decide its stored file, and the file's key is a hash of the recipe and of its inputs'
-keys. The inputs are named by role: `language`, `dataset`, `model` and `truth`. A truth is a file of
-sampled strings with their true next-symbol distributions. A language has such a file only if it is
-slow to compute those distributions.
+keys. The inputs are named by the roles that `tasks.py` lists. A truth is a file of sampled strings
+with their true next-symbol distributions. A language has such a file only if it is slow to compute
+those distributions.
 
 Planning, which lists the files to make, calls the methods from `parts` to `cost`. A job then calls
 `compute`, and the report calls the methods after it.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from pydantic import PrivateAttr
@@ -30,6 +30,13 @@ if TYPE_CHECKING:
     from fslm.study.inputs import Inputs
 
 
+# As the mean length of a sample, 0 stands for the language's own mean length.
+USUAL_LENGTH = 0
+# These are rough estimates, for scheduling.
+FIXED_SECONDS = 0.1
+SCORING_FRACTION = 0.2  # the time to score a string, relative to the time to train on it
+
+
 class SamplingSeed(NamedTuple):
     """The settings that decide which strings are drawn, apart from their language and number."""
 
@@ -45,6 +52,20 @@ class Workload(NamedTuple):
     seconds_per_string: float  # the time to train, divided by the training strings
     length: float  # the mean length of a string, in tokens
     test_strings: int
+
+    def scoring_cost(self, strings: int) -> tuple[float, float]:
+        """Return a measure's `cost`, if it scores this many strings of the usual length."""
+        seconds = FIXED_SECONDS + SCORING_FRACTION * self.seconds_per_string * strings
+        return seconds, self.length * strings
+
+
+def scores_named(
+    names: Iterable[str], test_set: str, values: Mapping[str, Any], in_results: bool = False
+) -> Iterator[Score]:
+    """Yield a row of scores.csv for each of `names` that has a value."""
+    for name in names:
+        if values.get(name) is not None:
+            yield Score(test_set, name, values[name], values.get(f"{name}_se"), in_results)
 
 
 class Measure(Settings):
@@ -100,16 +121,16 @@ class Measure(Settings):
         """Return whether this measure can be taken of this learner on this language."""
         return True
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         """Return what this measure's recipe holds beside its settings."""
-        return draw._asdict()
+        return sampling._asdict()
 
-    def sample(self, draw: SamplingSeed) -> tuple[dict[str, Any], float]:
+    def sample(self, sampling: SamplingSeed) -> tuple[dict[str, Any], float]:
         """Return the recipe of this measure's `truth` input, and the mean length of its strings.
 
-        Nothing is drawn here. `draw` holds the seed and the like, with which a job will draw them.
-        A length of 0 stands for the language's usual length. Only a measure that has `truth` among
-        its inputs needs this method.
+        Nothing is drawn here. `sampling` holds the seed and the like, with which a job will draw
+        them. The length may be `USUAL_LENGTH`. Only a measure that has `truth` among its inputs
+        needs this method.
         """
         raise NotImplementedError
 
@@ -128,7 +149,7 @@ class Measure(Settings):
         """Yield the warnings that planning should give, whether or not the measure applies."""
         return iter(())
 
-    def cost(self, load: Workload) -> tuple[float, float]:
+    def cost(self, workload: Workload) -> tuple[float, float]:
         """Return estimates of the seconds that one file takes, and of the tokens in memory."""
         return 1, 0
 
@@ -171,11 +192,6 @@ class Measure(Settings):
         return iter(())
 
 
-# These are rough estimates, for scheduling.
-_FIXED_SECONDS = 0.1
-SCORING_FRACTION = 0.2  # the time to score a string, relative to the time to train on it
-
-
 class SamplingMeasure(Measure):
     """A measure that scores a model on `evaluation.strings` freshly sampled strings."""
 
@@ -189,8 +205,3 @@ class SamplingMeasure(Measure):
 
     def recipe(self) -> dict[str, Any]:
         return {**super().recipe(), "strings": self._strings}
-
-    def scoring_cost(self, load: Workload) -> tuple[float, float]:
-        """Return the `cost` of scoring that many strings of the usual length."""
-        seconds = _FIXED_SECONDS + SCORING_FRACTION * load.seconds_per_string * self._strings
-        return seconds, load.length * self._strings

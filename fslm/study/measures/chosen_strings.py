@@ -26,13 +26,20 @@ from fslm.languages.length_sampling import check_length
 from fslm.learners.base import LearnedModel, Learner
 from fslm.report.score import Score
 from fslm.study.inputs import Inputs, choice_of, recipe_of_choice
-from fslm.study.measures.base import SCORING_FRACTION, SamplingMeasure, SamplingSeed, Workload
+from fslm.study.measures.base import (
+    FIXED_SECONDS,
+    SCORING_FRACTION,
+    USUAL_LENGTH,
+    SamplingMeasure,
+    SamplingSeed,
+    Workload,
+    scores_named,
+)
 
 # Planning warns if a model must read this many times as many tokens as the longest string has.
 _SLOW_FACTOR = 10
 
 # These are rough estimates, for scheduling.
-_FIXED_SECONDS = 0.1
 _MOST_SECONDS_PER_TOKEN = 1e-4
 _SAMPLING_SECONDS_PER_POSITION = 1e-4
 
@@ -65,16 +72,16 @@ class ChosenStringsMeasure(SamplingMeasure):
         }
         return {**values, "measure": measure, **recipe_of_choice(choice)}
 
-    def recipe_extras(self, learner: Learner | None, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner | None, sampling: SamplingSeed) -> dict[str, Any]:
         if self.choice.lengths is None:
-            return draw._asdict()
+            return sampling._asdict()
         # Strings of chosen lengths are never cut, so `max_length` is left out.
-        return {"seed": draw.seed, "replicate": draw.replicate}
+        return {"seed": sampling.seed, "replicate": sampling.replicate}
 
-    def sample(self, draw: SamplingSeed) -> tuple[dict[str, Any], float]:
-        recipe = self.recipe() | self.recipe_extras(learner=None, draw=draw)
+    def sample(self, sampling: SamplingSeed) -> tuple[dict[str, Any], float]:
+        recipe = self.recipe() | self.recipe_extras(learner=None, sampling=sampling)
         del recipe["measure"]  # The same strings serve any measure.
-        return recipe, self.choice.mean_tokens(0, draw.max_length)
+        return recipe, self.choice.mean_tokens(USUAL_LENGTH, sampling.max_length)
 
     def check_sample_size(self, place: str) -> None:
         """Refuse lengths at which the strings would have too many symbols in all."""
@@ -117,14 +124,15 @@ class ChosenStringsMeasure(SamplingMeasure):
                 f"token, so {setting} will be slow; other positions see a string whole"
             )
 
-    def cost(self, load: Workload) -> tuple[float, float]:
+    def cost(self, workload: Workload) -> tuple[float, float]:
         span = self.choice.length_range
-        tokens = load.length if span is None else sum(span) / 2 + 1
+        tokens = workload.length if span is None else sum(span) / 2 + 1
         per_token = min(
-            SCORING_FRACTION * load.seconds_per_string / load.length, _MOST_SECONDS_PER_TOKEN
+            SCORING_FRACTION * workload.seconds_per_string / workload.length,
+            _MOST_SECONDS_PER_TOKEN,
         )
-        seconds = _FIXED_SECONDS
-        seconds += self._strings * self._tokens_read(load.learner, tokens) * per_token
+        seconds = FIXED_SECONDS
+        seconds += self._strings * self._tokens_read(workload.learner, tokens) * per_token
         seconds += _SAMPLING_SECONDS_PER_POSITION * (tokens if span is None else span[1])
         return seconds, self._strings * tokens
 
@@ -168,9 +176,7 @@ class ChosenStringsMeasure(SamplingMeasure):
     @staticmethod
     def scores_of_part(test_set: str, part: Mapping[str, Any]) -> Iterator[Score]:
         """Yield the rows of scores.csv for what `read_part` returned."""
-        for name in ("kl", "kl_per_token", "forced_accuracy"):
-            if part.get(name) is not None:
-                yield Score(test_set, name, part[name], part.get(f"{name}_se"), in_results=False)
+        return scores_named(("kl", "kl_per_token", "forced_accuracy"), test_set, part)
 
 
 def untrained_positions_note(model: LearnedModel) -> dict[str, str]:

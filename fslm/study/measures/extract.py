@@ -48,12 +48,12 @@ class Extract(SamplingMeasure):
     def applies(self, language: LanguageSummary, learner: Learner) -> bool:
         return Capability.PROBABILITIES in language.capabilities
 
-    def sample(self, draw: SamplingSeed) -> tuple[dict[str, Any], float]:
+    def sample(self, sampling: SamplingSeed) -> tuple[dict[str, Any], float]:
         # The automaton is scored on the same strings as the model's own KL.
-        return KL(strings=self._strings).sample(draw)
+        return KL(strings=self._strings).sample(sampling)
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        tokens = _TRAINING_FACTOR * self._strings * load.length
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        tokens = _TRAINING_FACTOR * self._strings * workload.length
         seconds = 1 + _SECONDS_PER_TOKEN * tokens
         tokens_in_memory = _MEMORY_FACTOR * tokens
         return seconds, tokens_in_memory

@@ -37,9 +37,9 @@ class Floor(Measure):
         capacity = learner.capacity
         return capacity is not None and capacity.with_bias and capacity.size < language.floor_rank
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         assert learner.capacity
-        return {"size": learner.capacity.size, "max_length": draw.max_length}
+        return {"size": learner.capacity.size, "max_length": sampling.max_length}
 
     @classmethod
     def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:

@@ -61,8 +61,8 @@ class FurtherMeasure(Measure):
     def applies(self, language: LanguageSummary, learner: Learner) -> bool:
         return self._chosen is None or self._chosen.applies(language, learner)
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
-        return self._chosen.recipe_extras(learner, draw) if self._chosen else {}
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
+        return self._chosen.recipe_extras(learner, sampling) if self._chosen else {}
 
     def for_language(self, spec: LanguageSpec, tested: LanguageSpec, max_length: int) -> Self:
         if self._chosen is None:
@@ -73,10 +73,10 @@ class FurtherMeasure(Measure):
         if self._chosen:
             yield from self._chosen.cautions(language, learner)
 
-    def cost(self, load: Workload) -> tuple[float, float]:
+    def cost(self, workload: Workload) -> tuple[float, float]:
         if self._chosen:
-            return self._chosen.cost(load)
-        return _SECONDS_ON_TEST_STRINGS, load.length * load.test_strings
+            return self._chosen.cost(workload)
+        return _SECONDS_ON_TEST_STRINGS, workload.length * workload.test_strings
 
     @classmethod
     def join_parts(cls, parts: Mapping[str, dict[str, Any]]) -> dict[str, Any]:

@@ -17,9 +17,9 @@ from fslm.core.examples import Examples, Objective
 from fslm.languages.base import Capability, Language, LanguageSummary
 from fslm.languages.length_sampling import NoStringsError
 from fslm.languages.objectives import Labeller
-from fslm.report.score import ACCURACY_COLUMNS, Score
+from fslm.report.score import ACCURACY_COLUMNS, ACCURACY_SCORES, Score
 from fslm.study.inputs import Inputs, choice_of
-from fslm.study.measures.base import Measure
+from fslm.study.measures.base import Measure, scores_named
 from fslm.study.measures.chosen_strings import untrained_positions_note
 from fslm.study.measures.further import FurtherMeasure
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TEST = "test"  # the label of the part that scores a language model on its test strings
-_SCORES = tuple(name for name in ACCURACY_COLUMNS if not name.endswith("_se"))
 
 
 def _with_states_of(trained_on: Language, examples: Examples) -> Examples:
@@ -116,10 +115,7 @@ class FurtherAccuracy(FurtherMeasure):
     @classmethod
     def scores(cls, values: Mapping[str, Any]) -> Iterator[Score]:
         for test_set, part in values.items():
-            for name in _SCORES:
-                if part.get(name) is not None:
-                    error = part.get(f"{name}_se")
-                    yield Score(test_set, name, part[name], error, in_results=test_set == _TEST)
+            yield from scores_named(ACCURACY_SCORES, test_set, part, in_results=test_set == _TEST)
 
     @classmethod
     def row(cls, values: Mapping[str, Any]) -> dict[str, Any]:

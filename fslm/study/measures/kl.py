@@ -28,7 +28,7 @@ from fslm.languages.estimates import Estimate
 from fslm.languages.structured import AutomatonOrGrammar
 from fslm.learners.base import Learner, LearnerCapability
 from fslm.report import score as report_score
-from fslm.study.measures.base import SCORING_FRACTION, SamplingSeed, Workload
+from fslm.study.measures.base import USUAL_LENGTH, SamplingSeed, Workload
 from fslm.study.measures.floor import Floor
 from fslm.study.measures.headline import HeadlineMeasure
 from fslm.study.tasks import DURING_TRAINING
@@ -39,12 +39,6 @@ if TYPE_CHECKING:
     from fslm.report.panels import Section
     from fslm.report.results import Results
     from fslm.study.inputs import Inputs
-
-
-# These are rough estimates, for scheduling.
-_FIXED_SECONDS = 0.1
-# As the mean length of a sample, 0 stands for the language's own mean length.
-_USUAL_LENGTH = 0
 
 
 def can_score_during_training(
@@ -129,18 +123,15 @@ class KL(HeadlineMeasure):
         has_known_sources = Capability.KNOWN_SOURCES in language.capabilities
         return super().takes(objective, language) and not has_known_sources
 
-    def sample(self, draw: SamplingSeed) -> tuple[dict[str, Any], float]:
+    def sample(self, sampling: SamplingSeed) -> tuple[dict[str, Any], float]:
         """Describe the fresh strings, without drawing them: return their recipe and mean length.
 
-        `draw` holds the seed, and the other settings that decide which strings are drawn.
+        `sampling` holds the seed, and the other settings that decide which strings are drawn.
         """
-        return self.recipe() | draw._asdict(), _USUAL_LENGTH
+        return self.recipe() | sampling._asdict(), USUAL_LENGTH
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        scored = self.strings + load.test_strings
-        seconds = _FIXED_SECONDS + SCORING_FRACTION * load.seconds_per_string * scored
-        tokens_in_memory = load.length * scored
-        return seconds, tokens_in_memory
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        return workload.scoring_cost(self.strings + workload.test_strings)
 
     @classmethod
     def training_scorer(
@@ -162,7 +153,7 @@ class KL(HeadlineMeasure):
 
     @classmethod
     def score(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:
-        from fslm.evaluation.scores import score_model, score_on_corpus
+        from fslm.evaluation.scores import loss_per_token, score_model, score_on_corpus
 
         model = inputs.model
         _, test, validation = inputs.dataset
@@ -180,8 +171,7 @@ class KL(HeadlineMeasure):
         else:
             values = score_on_corpus(model, test)
         if validation:
-            total = -model.log_probs(validation).sum()
-            values["validation_loss"] = float(total / len(validation.targets))
+            values["validation_loss"] = loss_per_token(model, validation)
         names = ("kl", "kl_test", "perplexity", "validation_loss")
         scores = [values[name] for name in names if values.get(name) is not None]
         if not np.isfinite(scores).all():

@@ -38,12 +38,12 @@ class OutsideMass(Measure):
     def applies(self, language: LanguageSummary, learner: Learner) -> bool:
         return LearnerCapability.OWN_VOCABULARY in learner.capabilities
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         return {"tokens": _TOKENS}
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        tokens = min(_TOKENS, load.length * load.test_strings)
-        return _SCORING_FRACTION * load.seconds_per_string * tokens / load.length, tokens
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        tokens = min(_TOKENS, workload.length * workload.test_strings)
+        return _SCORING_FRACTION * workload.seconds_per_string * tokens / workload.length, tokens
 
     @classmethod
     def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:

@@ -46,11 +46,11 @@ class Positions(SamplingMeasure):
         is_wanted = self.positions or Capability.MIXTURE in language.capabilities
         return is_wanted and Capability.PROBABILITIES in language.capabilities
 
-    def sample(self, draw: SamplingSeed) -> tuple[dict[str, Any], float]:
-        return KL(strings=self._strings).sample(draw)
+    def sample(self, sampling: SamplingSeed) -> tuple[dict[str, Any], float]:
+        return KL(strings=self._strings).sample(sampling)
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        return self.scoring_cost(load)
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        return workload.scoring_cost(self._strings)
 
     @classmethod
     def compute(cls, recipe: Mapping[str, Any], inputs: "Inputs") -> dict[str, Any]:

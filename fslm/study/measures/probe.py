@@ -66,14 +66,14 @@ class Probe(SamplingMeasure):
             and LearnerCapability.HIDDEN_STATES in learner.capabilities
         )
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
-        extras = super().recipe_extras(learner, draw)
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
+        extras = super().recipe_extras(learner, sampling)
         if learner.control_version > 1:
             extras["control_version"] = learner.control_version
         return extras
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        tokens_in_memory = load.length * self._strings
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        tokens_in_memory = workload.length * self._strings
         return _SECONDS, tokens_in_memory
 
     @classmethod

@@ -59,7 +59,7 @@ class Steps(Measure):
         # The step is in the key of `step_model`. Without the list, adding a step renames no file.
         return {name: value for name, value in super().recipe().items() if name != "steps"}
 
-    def cost(self, load: Workload) -> tuple[float, float]:
+    def cost(self, workload: Workload) -> tuple[float, float]:
         return _SECONDS, 0
 
     @classmethod

@@ -51,7 +51,7 @@ class Theory(Measure):
         # `drawn` is true for the paper's random automata, which are measured only on request.
         return Capability.STATES in language.capabilities and (self.theory or not language.drawn)
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         return {}
 
     @classmethod

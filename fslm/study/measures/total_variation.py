@@ -17,7 +17,7 @@ from fslm.languages.mixtures.regbench import RegBench
 from fslm.learners.base import Learner
 from fslm.report.score import TVD, TVD_COLUMNS, Score
 from fslm.study.inputs import Inputs, choice_of
-from fslm.study.measures.base import SamplingMeasure, SamplingSeed, Workload
+from fslm.study.measures.base import SamplingMeasure, SamplingSeed, Workload, scores_named
 from fslm.study.measures.chosen_strings import untrained_positions_note
 from fslm.study.measures.further import FurtherMeasure
 from fslm.study.measures.headline import HeadlineMeasure
@@ -59,20 +59,21 @@ class TotalVariation(SamplingMeasure, HeadlineMeasure):
     def takes(self, objective: Objective, language: LanguageSummary) -> bool:
         return _takes(objective, language)
 
-    def recipe_extras(self, learner: Learner, draw: SamplingSeed) -> dict[str, Any]:
+    def recipe_extras(self, learner: Learner, sampling: SamplingSeed) -> dict[str, Any]:
         # The strings are never cut, so `max_length` is left out.
-        return {"seed": draw.seed, "replicate": draw.replicate}
+        return {"seed": sampling.seed, "replicate": sampling.replicate}
 
-    def cost(self, load: Workload) -> tuple[float, float]:
-        return self.scoring_cost(load)
+    def cost(self, workload: Workload) -> tuple[float, float]:
+        return workload.scoring_cost(self._strings)
 
     @classmethod
     def score(cls, recipe: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+        from fslm.evaluation.scores import loss_per_token
+
         values = _score(recipe, inputs)
         validation = inputs.dataset.validation
         if validation:
-            total = -inputs.model.log_probs(validation).sum()
-            loss = float(total / len(validation.targets))
+            loss = loss_per_token(inputs.model, validation)
             # JSON has no infinity, and `select` takes a blank loss to be infinite.
             values["validation_loss"] = loss if math.isfinite(loss) else None
         return values
@@ -122,9 +123,7 @@ class FurtherTotalVariation(FurtherMeasure):
     @classmethod
     def scores(cls, values: Mapping[str, Any]) -> Iterator[Score]:
         for test_set, part in values.items():
-            for name in _SCORES:
-                if part.get(name) is not None:
-                    yield Score(test_set, name, part[name], part[f"{name}_se"], in_results=False)
+            yield from scores_named(_SCORES, test_set, part)
 
     @classmethod
     def row(cls, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -172,6 +172,14 @@ class CorpusFamily(FromFile):
     def content(self) -> str:
         return digest_of(self._corpus.arrays())
 
+    def is_tested_on_strings_of(self, other: "CorpusFamily") -> bool:
+        """Return whether `other` is this corpus, or trains on the file of its test strings."""
+        # One file has several hashes, since it may be read with or without labels or a test file.
+        test_file = Path(self.test_path or self.path).read_bytes()
+        is_same_file = test_file == Path(other.path).read_bytes()
+        # Two columns of one table are different strings.
+        return self.content == other.content or (is_same_file and self.column == other.column)
+
     def members(self) -> Iterator[Member]:
         corpus = self._corpus
         length = float(corpus.strings.token_counts.mean())

@@ -79,7 +79,7 @@ class LastSnapshot(SnapshotStore):
     def due(self):
         return not self.states
 
-    def keep(self, states):
+    def save(self, states):
         if max(len(state["losses"]) for state in states) == 9:
             self.states = copy.deepcopy(dict(enumerate(states)))
 

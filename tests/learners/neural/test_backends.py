@@ -390,7 +390,7 @@ class Interrupter(SnapshotStore):
         self.steps += 1
         return self.steps > 2
 
-    def keep(self, states):
+    def save(self, states):
         self.states, self.steps = copy.deepcopy(states), 0
         raise KeyboardInterrupt
 

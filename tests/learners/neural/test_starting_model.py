@@ -12,6 +12,7 @@ from fslm.core.examples import Labelling
 from fslm.core.strings import Strings
 from fslm.learners.neural.dispatch import train
 from fslm.learners.neural.training import Training
+from fslm.learners.neural.transfer import _weights_of
 from fslm.learners.registry import KINDS
 from tests.learners.kinds import is_network, small_learner
 
@@ -168,3 +169,16 @@ def test_a_probes_control_does_not_depend_on_the_start():
     for name, array in started.untrained(5).weights().items():
         assert np.array_equal(array, fresh.untrained(5).weights()[name])
         assert not np.array_equal(array, started.weights()[name])
+
+
+def test_a_number_is_the_same_symbol_as_its_text():
+    learner = changed(small_learner("lstm"), epochs=0)
+    numbers = [[0, 1, 1], [1, 0]]
+    start = learner.fit(["011", "10"], seed=1)
+    moved = learner.fit(numbers, seed=2, init=start)
+    assert moved.log_probs(numbers) == pytest.approx(start.log_probs(numbers))
+
+
+def test_a_lazy_buffer_has_its_shape_before_it_is_copied():
+    network = nn.Sequential(nn.Embedding(2, 3), nn.Flatten(), nn.LazyBatchNorm1d(affine=False))
+    assert _weights_of(network)["2.running_mean"].shape == (3,)
