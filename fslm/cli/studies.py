@@ -290,7 +290,7 @@ def gc(
     else:
         study = _load_study(configfile, config)
         results = study.results
-        paths = with_descendants(open_store(results), in_use.keys_of_stage(study, stage))
+        paths = with_descendants(open_store(results), in_use.keys_from_stage(study, stage))
         what = f"are of stage {stage} in study {study.name}, or were made from such a file"
     megabytes = sum(path.stat().st_size for path in paths) / 1e6
     for path in paths:

@@ -10,13 +10,12 @@ from collections.abc import Collection, Mapping
 
 from fslm.core.errors import FslmError, format_names, warn
 from fslm.formats.builder import is_epsilon
+from fslm.formats.string_lines import is_count
 
 # HFST and foma give these labels special meanings.
 ESCAPES = {"@_SPACE_@": " ", "@_TAB_@": "\t", "@_COLON_@": ":"}
 _FLAG_DIACRITIC = re.compile(r"@[PNDRCUE]\..+@")
 _ANY_OTHER = ("@_IDENTITY_SYMBOL_@", "@_UNKNOWN_SYMBOL_@")
-
-_MOST_DIGITS = 18  # A longer number may not fit in 64 bits.
 
 
 def _unescape(label: str) -> str:
@@ -34,7 +33,7 @@ def parse_symbol_table(text: str) -> dict[str, int]:
             fields = content.rstrip().rsplit("\t", 1)
         if not fields:
             continue
-        if len(fields) != 2 or not fields[1].isdecimal() or len(fields[1]) > _MOST_DIGITS:
+        if len(fields) != 2 or not is_count(fields[1]):
             raise FslmError(f"line {line}: expected a symbol and its number")
         name = _unescape(fields[0])
         number = int(fields[1])

@@ -79,11 +79,16 @@ def from_json(text: str) -> str:
     JSON is YAML already, except for its tabs and the surrogate pairs in its escapes.
     """
     try:
-        json.loads(text, parse_int=str)
+        content = json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
         raise FslmError(f"line {error.lineno}: it is not JSON: {error.msg.lower()}") from None
     except RecursionError:
         raise FslmError("its brackets are nested too deeply") from None
+    # The YAML reader takes every value as text, so it would see a symbol that is named "null".
+    arcs = content.get("arcs") if isinstance(content, dict) else None
+    for number, arc in enumerate(arcs if isinstance(arcs, list) else [], start=1):
+        if isinstance(arc, list) and None in arc:
+            raise FslmError(f'arc {number}: it has a null; for no symbol, write "<eps>"')
     requoted = re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: _quote(json.loads(found[0])), text)
     return requoted.replace("\t", " ")
 

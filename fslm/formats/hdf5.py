@@ -17,7 +17,7 @@ import h5py
 import numpy as np
 
 from fslm.core import limits
-from fslm.core.errors import FslmError
+from fslm.core.errors import FslmError, warn
 from fslm.core.examples import example_arrays, with_stored_labels
 from fslm.core.strings import STRING_ARRAYS, Strings, string_arrays
 from fslm.formats import family_yaml, seal
@@ -124,6 +124,11 @@ def decode_language(content: bytes) -> Graph | Grammar | NamedModel:
     with _open(content) as file:
         if "train" in file:
             raise FslmError("it is a dataset, not an automaton")
+        if "seal" in file.attrs:  # A file that the user wrote has none.
+            try:
+                seal.check_seal(content)
+            except FslmError:
+                warn("it does not match its checksum; unless you edited it, it is damaged")
         if "rules" in file:
             return GrammarLanguage.from_arrays(decode_arrays(content)).model
         if "settings" in file:

@@ -15,9 +15,9 @@ import numpy as np
 import yaml
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, error_context
+from fslm.core.errors import FslmError, error_context, warn
 from fslm.core.strings import natural_sort_key
-from fslm.formats.builder import parse_probability
+from fslm.formats.builder import is_epsilon, parse_probability
 from fslm.formats.yaml_events import Sections, has_key
 from fslm.languages.automata.graph import Graph
 from fslm.languages.automata.hidden_markov import graph_of_hmm
@@ -177,6 +177,8 @@ def parse(text: str, normalize: bool, mean_length: float | None) -> Graph:
     alphabet = _names(values.get("alphabet"), indexed_by_symbol, "alphabet")
     if len(set(states)) < len(states) or len(set(alphabet)) < len(alphabet):
         raise FslmError("a symbol or a state is named twice")
+    for name in filter(is_epsilon, alphabet):
+        warn(f"{name!r} is read as a symbol, since an HMM emits one at every step")
     limits.check("states × symbols", len(states) * len(alphabet), limits.STATES_TIMES_SYMBOLS)
     limits.check("states × states", len(states) ** 2, limits.ARCS)
     state_index = {name: index for index, name in enumerate(states)}

@@ -5,7 +5,6 @@ string_lines.py). Or they may have a file of their own with one label on each li
 `labels.txt` does beside its `main.tok`.
 """
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -50,24 +49,12 @@ class LabelledRows(NamedTuple):
     @property
     def positives(self) -> list[Row]:
         """The strings that are in the language. There must be some."""
-        if not any(self.accepted):
-            raise FslmError("no string is labelled as positive")
-        return [row for row, accepted in zip(self.rows, self.accepted, strict=True) if accepted]
+        pairs = zip(self.rows, self.accepted, strict=True)
+        return string_lines.require_positives([row for row, accepted in pairs if accepted])
 
     def examples(self, alphabet: Sequence[str] | None = None) -> Examples:
         """Return the labelled strings, over this alphabet or else the symbols that occur."""
         return labelled(strings_of_rows(self.rows, alphabet), self.accepted)
-
-
-def _refuse_further_columns(path: Path, layout: Layout) -> None:
-    """Refuse a table with further columns, since their cells would be read as symbols."""
-    first_line = numbered_lines(read_text(path))[:1]
-    cells = re.split(r"[,;\t]", first_line[0][1].rstrip(",;\t "))
-    if len(cells) > 2 and string_lines.label_columns(first_line) and not layout.separator:
-        raise FslmError(
-            f"{path}: it has the columns {format_names(cells)}; say which holds the strings, with "
-            "--column (column:)"
-        )
 
 
 def _format_with_labels(path: Path, layout: Layout) -> str:
@@ -76,10 +63,7 @@ def _format_with_labels(path: Path, layout: Layout) -> str:
     # A table with a column of labels may be named by its extension, or by either format.
     table = format if format not in (None, "labelled") else format_of_extension(path)
     if table in DELIMITERS:
-        if layout.column:
-            return table
-        _refuse_further_columns(path, layout)
-        return "labelled"
+        return table if layout.column else "labelled"
     if format is None:
         lines = numbered_lines(read_text(path))
         format = string_lines.evident_format(lines)
@@ -102,8 +86,12 @@ def _labels_of_table(lines: list[Line], layout: Layout, rows: list[Row]) -> list
     if len(names) != 1:
         found = f"it has {format_names(names)}" if names else "it has none"
         raise FslmError(f"exactly one column must have a name such as label or class, but {found}")
+    if names[0].lower().startswith("is_"):
+        # Such a column may say something else of a string, as is_train does.
+        warn(f"the labels are taken from {names[0]!r}; if another column has them, name it label")
     text = "\n".join(line for _, line in lines)
-    cells = dict(column_records(text, DELIMITERS[str(layout.format)], names[0]))
+    with without_warnings():  # Reading the column of strings has given the warnings.
+        cells = dict(column_records(text, DELIMITERS[str(layout.format)], names[0]))
     labels = [(number, str(cells.get(number, ""))) for number, _ in rows]
     for number, label in labels:
         if not label.strip():
@@ -155,12 +143,13 @@ def read_labelled_rows(
     rows, _ = read_rows(path, layout, alphabet, negatives=True)
     if labels_path is None:
         lines = numbered_lines(read_text(path))
-        with error_context(path), without_warnings():  # `read_rows` has given the warnings.
+        with error_context(path):
             if layout.format == "abbadingo":
                 return LabelledRows(rows, string_lines.abbadingo_labels(lines))
             if layout.column:
                 return LabelledRows(rows, _labels_of_table(lines, layout, rows))
-            return LabelledRows(rows, string_lines.labels_of_lines(lines, layout.separator))
+            with without_warnings():  # `read_rows` has given the warnings.
+                return LabelledRows(rows, string_lines.labels_of_lines(lines, layout.separator))
     lines = numbered_lines(read_text(labels_path))
     with error_context(labels_path):
         accepted = string_lines.bare_labels(lines)

@@ -38,6 +38,7 @@ def read_series(path: Path, column: str) -> np.ndarray:
         rows = [
             (number, cells) for number, cells in csv_rows.read(text, separator) if number > line
         ]
+        _refuse_misread_quotes(text, separator, (line, header), rows)
         filled = [position for position, (_, cells) in enumerate(rows) if any(cells)]
         if not filled:
             raise FslmError(f"no values follow the header in row {line}")
@@ -61,6 +62,24 @@ def _count_names(candidate: tuple[str, csv_rows.Row]) -> int:
     """Return how many columns a header names, when it is split by its candidate separator."""
     _, (_, header) = candidate
     return sum(1 for name in header if name)
+
+
+def _refuse_misread_quotes(
+    text: str, separator: str, header: csv_rows.Row, rows: list[csv_rows.Row]
+) -> None:
+    """Refuse quotes that make the CSV reader join several rows, or several cells, into one."""
+    header_line, names = header
+    lines = text.split("\n")
+    first_line = header_line + 1
+    for last_line, cells in rows:
+        # A note may span lines. One with as many separators as a row has probably swallowed rows.
+        holds_a_row = any(cell.count(separator) >= len(names) - 1 for cell in cells)
+        if last_line > first_line and holds_a_row:
+            raise FslmError(f"row {first_line}: a quote opens a cell that takes in the next rows")
+        # R names no column for its row names, so "1",5 would pass for the decimal 1,5.
+        if len(names) == 1 and re.match(r'"[^"]*",', lines[first_line - 1]):
+            raise FslmError(f"row {first_line}: 2 cells, but the header has 1; name every column")
+        first_line = last_line + 1
 
 
 def _refuse_summary_row(rows: list[csv_rows.Row]) -> None:

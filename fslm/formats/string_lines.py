@@ -17,7 +17,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from fslm.core import limits
-from fslm.core.errors import FslmError, short_repr, warn
+from fslm.core.errors import FslmError, format_names, short_repr, warn
 
 _MOST_SYMBOLS = 1_000_000  # the largest alphabet that a header may declare
 _MOST_DIGITS = 18  # A longer number may not fit in 64 bits.
@@ -166,7 +166,7 @@ def abbadingo_rows(lines: list[Line], negatives: bool) -> list[Row]:
     body, _ = _read_counted_lines(lines, "an Abbadingo", skip=1)
     if negatives:
         return [(number, words[2:]) for number, words in body]
-    return _require_positives(
+    return require_positives(
         [(number, words[2:]) for number, words in body if _is_positive(number, words[0])]
     )
 
@@ -231,7 +231,7 @@ _LabelledLine = tuple[int, str, str]
 def labelled_lines(lines: list[Line], negatives: bool, separator: str | None) -> list[Line]:
     """Return the positive strings, or with `negatives` every string, without their labels."""
     split = _split_labelled_file(lines, negatives, separator)
-    return _require_positives(_labelled_strings(split, negatives))
+    return require_positives(_labelled_strings(split, negatives))
 
 
 def labels_of_lines(lines: list[Line], separator: str | None) -> list[bool]:
@@ -252,6 +252,8 @@ def _split_labelled_file(
     lines = [(number, text if text.strip(",; \t") else "") for number, text in lines]
     warn_of_skipped_rows([(number, bool(text.strip())) for number, text in lines])
     lines = _nonblank_lines(lines)
+    if separator is None:
+        _refuse_further_columns(lines[0])
     failures = []  # the numbers of the lines that have no label, for each way of splitting them
     for delimiters in ("\t", ",;", " "):
         # A split is the whole file, read with the labels on one side. Both sides are tried, and a
@@ -282,6 +284,18 @@ def _split_labelled_file(
     # The error names the first bad line of the split that came closest to being valid.
     closest = min(failures, key=lambda numbers: (len(numbers), numbers[0]))
     raise FslmError(f"line {closest[0]}: it has no label, such as TRUE or 1, first or last")
+
+
+def _refuse_further_columns(first_line: Line) -> None:
+    """Refuse a header of more than two columns, since the others would be read as symbols."""
+    _, text = first_line
+    cells = re.split(r"[,;\t]", text.rstrip(",;\t "))
+    has_a_label = cells[0].lower() in _LABELS or cells[-1].lower() in _LABELS
+    if len(cells) > 2 and label_columns([first_line]) and not has_a_label:
+        raise FslmError(
+            f"it has the columns {format_names(cells)}; say which holds the strings, with "
+            "--column (column:), in the format csv or tsv"
+        )
 
 
 def _split_labels(lines: list[Line], side: str, delimiters: str) -> list[_LabelledLine]:
@@ -336,6 +350,10 @@ def _choose_side(
     """Choose between labels that stand last and labels that stand first, if both are valid."""
     if len(splits) == 1:
         return splits[0]
+    # A header settles it, if it names just one side like a column of labels.
+    named = [split for split in splits if _LABEL_COLUMN_NAME.fullmatch(split[0][-1])]
+    if len(named) == 1:
+        return named[0]
     last, first = splits
     if _labelled_strings(last, negatives) == _labelled_strings(first, negatives):
         return last
@@ -355,7 +373,7 @@ def _choose_side(
     return truth_valued[0]
 
 
-def _require_positives(positive: list) -> list:
+def require_positives(positive: list) -> list:
     """Return the list of positive strings, and refuse it if it is empty."""
     if not positive:
         raise FslmError("no string is labelled as positive")

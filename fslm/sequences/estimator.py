@@ -260,9 +260,11 @@ class SpectralRNN:
             raise FslmError(f"the model has {predicted.shape[1]} outputs, not {targets.shape[1]}")
         error = np.mean((targets - predicted) ** 2, axis=0)
         variance = targets.var(axis=0)
-        # Where the variance is zero the ratio is undefined, and the sign of the error stands in for
-        # it: 0 for an exact prediction, and 1 for any other.
-        unexplained = np.divide(error, variance, out=np.sign(error), where=variance > 0)
+        # Rounding can leave a constant output with a tiny variance, so its range is tested too.
+        varies = (variance > 0) & (np.ptp(targets, axis=0) > 0)
+        # For a constant output the ratio is undefined, and the sign of the error stands in for it:
+        # 0 for an exact prediction, and 1 for any other.
+        unexplained = np.divide(error, variance, out=np.sign(error), where=varies)
         return float(1 - unexplained.mean())
 
 
@@ -279,18 +281,18 @@ def _checked_outputs(outputs: Any, count: int) -> np.ndarray:
     return targets
 
 
-def _lengths(basis_length: int) -> tuple[int, int, int]:
+def needed_lengths(basis_length: int) -> tuple[int, int, int]:
     """Return the three lengths of example that spectral learning needs."""
     return basis_length, 2 * basis_length, 2 * basis_length + 1
 
 
 def _check_feasible(settings: _Parameters, examples: Mapping[int, Examples]) -> None:
     """Refuse examples that cannot decide the model, and a problem that is past a size limit."""
-    lengths = _lengths(settings.basis_length)
+    lengths = needed_lengths(settings.basis_length)
     method = settings.recovery
     missing = [length for length in lengths if length not in examples]
     if missing:
-        possible = [n for n in examples if n > 0 and examples.keys() >= set(_lengths(n))]
+        possible = [n for n in examples if n > 0 and examples.keys() >= set(needed_lengths(n))]
         hint = f", or set basis_length to {possible[-1]}" if possible else ""
         raise FslmError(
             f"basis_length {lengths[0]} needs sequences of the lengths {list(lengths)}, and none "
@@ -342,7 +344,7 @@ def _spectral_solution(
         return learn_in_train_form(examples, length, states, ridge, settings.seed)
     short, even, odd = (
         recover(settings.recovery, Measurements(*examples[n]), states, ridge)
-        for n in _lengths(length)
+        for n in needed_lengths(length)
     )
     return from_tensors(short, even, odd, states)
 
@@ -373,4 +375,7 @@ def _refine_on_split(
         held_out, kept = np.split(order, [len(order) // 10])
         train.append(group.take(kept))
         validation.append(group.take(held_out))
+    # With under ten examples of every length none is held out, and no step could look like a gain.
+    if not any(len(group.inputs) for group in validation):
+        validation = train
     return refine(start, train, validation, _REFINEMENT_STEPS)

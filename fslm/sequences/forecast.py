@@ -19,7 +19,7 @@ from pydantic import Field
 from fslm.core import limits
 from fslm.core.errors import FslmError
 from fslm.core.settings import Settings
-from fslm.sequences.estimator import from_tensors
+from fslm.sequences.estimator import from_tensors, needed_lengths
 from fslm.sequences.inputs import real_array
 from fslm.sequences.recovery import Measurements, recover
 from fslm.sequences.refinement import Examples, refine, squared_error, states_of
@@ -208,7 +208,7 @@ def _candidates(train: np.ndarray, window: int, horizon: int) -> Iterator[_Candi
     affordable = max(2, int((len(fitting) / (2 * _WINDOWS_PER_WEIGHT)) ** 0.5))
     sizes = [states for states in _STATES if states <= min(affordable, 2**basis)]
     for states, coding in product(sizes, codings):
-        lengths = [basis, 2 * basis, 2 * basis + 1]
+        lengths = list(needed_lengths(basis))
         if coding.changes:
             # It takes n + 1 values to make n changes.
             lengths = [length + 1 for length in lengths]

@@ -144,6 +144,11 @@ class SecondOrderRNN(nn.Module):
         """
         if not isinstance(inputs, Tensor):
             inputs = torch.tensor(as_real_array(inputs, "inputs"), device=self.initial.device)
+        if inputs.ndim == 2 and not inputs.is_floating_point():
+            inputs = inputs.long()
+            last_symbol = self.transitions.shape[1] - 1
+            if ((inputs < 0) | (inputs > last_symbol)).any():
+                raise FslmError(f"inputs: each symbol must be between 0 and {last_symbol}")
         return unroll(self.initial, self.transitions, inputs, self.activation)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fslm.core.errors import FslmError
-from fslm.sequences.estimator import SpectralRNN
+from fslm.sequences.estimator import SpectralRNN, needed_lengths
 from fslm.sequences.lstm_baseline import fit_lstm
 from fslm.sequences.refinement import Examples
 from fslm.sequences.weighted import WeightedAutomaton
@@ -83,9 +83,7 @@ def random_2rnn(recipe: Mapping[str, Any], replicate: int) -> Iterator[Row]:
         return Examples(inputs, outputs + noise * generator.normal(size=outputs.shape))
 
     test = draw(recipe["test_examples"], recipe["test_length"], 0)
-    groups = [
-        draw(recipe["examples"], n, recipe["noise"]) for n in (basis, 2 * basis, 2 * basis + 1)
-    ]
+    groups = [draw(recipe["examples"], n, recipe["noise"]) for n in needed_lengths(basis)]
     for rank in recipe["ranks"]:
         for method, model in spectral_models(groups, rank):
             error = relative_mse(model.predict, test)

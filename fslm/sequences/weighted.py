@@ -234,7 +234,7 @@ class WeightedAutomaton:
         )
 
     def hankel_rank(self) -> int:
-        """Return the rank of the whole, infinite Hankel matrix.
+        """Return the rank of the whole, infinite Hankel matrix, to the precision of `minimal`.
 
         Returns
         -------
@@ -252,6 +252,9 @@ class WeightedAutomaton:
 
     def minimal(self) -> "WeightedAutomaton":
         """Return an equivalent automaton with the fewest states.
+
+        A part of the weights that is under about 1e-10 of the largest is taken for rounding error,
+        and dropped. So the result can differ if the states' weights span ten orders of magnitude.
 
         Returns
         -------

@@ -62,7 +62,8 @@ def with_descendants(store: Store, keys: Iterable[str]) -> list[Path]:
     """Return the paths of these files, and of every stored file that was made from one of them.
 
     They are deleted together, because a file that is made again may be rounded differently, and
-    would then no longer match the files that were made from its old version.
+    would then no longer match the files that were made from its old version. The snapshots of such
+    files go too, or a later training would go on from one that saw the old data.
     """
     paths = {}
     children = defaultdict(list)
@@ -72,7 +73,11 @@ def with_descendants(store: Store, keys: Iterable[str]) -> list[Path]:
             with suppress(FslmError):  # A damaged file is left for `fslm verify` to report.
                 for parent in parents_of(store.read(stage, key).record).values():
                     children[parent.key].append(key)
-    return sorted(paths[key] for key in descendants(children, keys) if key in paths)
+    found = descendants(children, keys)
+    in_progress = (store.results / "store" / snapshots.FOLDER).glob("[!.]*")
+    saved_states = [*in_progress, *snapshots.FinalStateCache(store.results).files()]
+    snapshot_paths = [path for path in saved_states if _checkpoint_key(path) in found]
+    return sorted(paths[key] for key in found if key in paths) + sorted(snapshot_paths)
 
 
 def descendants(children: Mapping[str, list[str]], keys: Iterable[str]) -> set[str]:

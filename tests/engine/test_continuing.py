@@ -4,6 +4,11 @@ import re
 
 import pytest
 
+from fslm.engine.jobs.worker import Worker
+from fslm.engine.runs.folder import Job, Run
+from fslm.study.config import Study
+from fslm.study.continuation import continuation_chains
+from fslm.study.plan import Plan
 from tests.studies import TINY, Folder
 
 LSTM = {"kind": "lstm", "width": 16, "embedding_size": 16, "dropout": 0.2, "epochs": 2}
@@ -73,3 +78,34 @@ def test_the_cache_keeps_to_its_bound_and_a_damaged_state_is_passed_over(
     folder.change(learners=learners, execution={"cache_megabytes": 2})
     folder.snakemake()
     assert 1e6 < sum(path.stat().st_size for path in ends(folder)) <= 2e6
+
+
+def test_nothing_continues_from_a_run_whose_data_was_deleted(tmp_path, two_epochs):
+    folder = two_epochs.copy_to(tmp_path)
+    # A training that was cut off has a snapshot, but no checkpoint that leads to its data.
+    checkpoint = next(iter(folder.files("store/checkpoints")))
+    snapshot = folder.path / f"results/store/snapshots/{checkpoint.stem}-0.safetensors"
+    snapshot.parent.mkdir(exist_ok=True)
+    checkpoint.rename(snapshot)
+    assert len(ends(folder)) == 2
+    folder.fslm("gc", "--stage", "dataset", "--delete")
+    assert ends(folder) == [] and not snapshot.exists()
+
+
+def test_an_idle_job_leaves_a_longer_run_to_the_job_that_began_its_chain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # A worker sets it, and this restores it.
+    config = {**STUDY, "learners": {"lstm": {**LSTM, "epochs": [1, 2]}}}
+    study = Study(config)
+    tasks = Plan(study).tasks
+    short, long = continuation_chains(task for task in tasks.values() if task.trains_network)[0]
+    scores = [task for task in tasks.values() if task.inputs.get("model") == long.key]
+    pool = [short, long, *scores]
+    job = Job(1, 1, [], [task.key for task in pool], "pool")
+    run = Run.new(study.results)
+    facts = {"results": str(study.results), "execution": {}, "on_cluster": False}
+    run.freeze(facts, {"busy": job, "idle": job}, tasks)
+    assert run.claim(short.key, "busy")
+    Worker(run, "idle", pool).work()
+    # If the busy job's worker dies after the short run, its next one starts by claiming this.
+    assert run.claim(long.key, "busy")

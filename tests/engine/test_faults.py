@@ -18,6 +18,7 @@ import yaml
 from fslm import FslmError
 from fslm.engine.processes import is_running
 from fslm.engine.runs.folder import unended_runs
+from fslm.engine.runs.in_use import looks_like_a_study
 from fslm.store import verify
 from fslm.store.lineage import lineage
 from fslm.study.stages import STAGES, open_store
@@ -263,6 +264,22 @@ def test_gc_spares_every_study_and_report_and_deletes_only_when_told(study):
     study.fslm("gc", "--delete")
     assert before.keys() - study.files().keys() == {study.path / name for name in listed}
     assert study.will_make() == (0, 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_study"),
+    [
+        ("studies/copy.yaml", "family: marked_copy", False),
+        ("studies/hmm.yaml", "startprob: [1]\ntransmat: [[1]]\nemissionprob: [[1]]", False),
+        ("studies/flow.yaml", "{initial: {q: 1}, final: {q: 1}}", False),
+        ("misspelt.yaml", "languages: [{family: dyck}]\nseeed: 3", True),
+        ("broken.yaml", "seed: [\nlearners: {}", True),
+    ],
+)
+def test_gc_tells_a_broken_study_from_a_language(tmp_path, name, text, is_study):
+    (tmp_path / "studies").mkdir()
+    (tmp_path / name).write_text(text)
+    assert looks_like_a_study(tmp_path / name) == is_study
 
 
 def test_a_stop_that_reaches_another_thread_wakes_the_run():

@@ -183,3 +183,18 @@ def test_objects_say_what_they_are():
     model = fslm.learner("ngram", order=7).fit(strings)
     assert repr(model) == f"<model of learner('ngram', order=7), over {symbols}>"
     assert len(repr(fslm.random_dpfsa(states=50, symbols=500, rank=2, seed=0))) < 120
+
+
+def test_a_class_that_uses_a_set_has_one_text_in_every_process(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from fslm.learners.plugins.class_source import source_of_class\n"
+        "KINDS = {'vowels': {'a', 'e', 'i', 'o', 'u'}}\n"
+        "class Mine:\n"
+        "    def fit(self): return KINDS\n"
+        "print(source_of_class(Mine, standalone=True).main.text)\n"
+    )
+    command = [sys.executable, tmp_path / "script.py"]
+    first, second = (
+        subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"
+    )
+    assert first == second and b"'e'" in first

@@ -4,6 +4,7 @@ import json
 import math
 import re
 
+import h5py
 import pandas as pd
 import pytest
 
@@ -161,3 +162,11 @@ def test_a_missing_space_after_a_colon_is_named(tmp_path, text):
 def test_a_name_may_hold_a_colon(tmp_path):
     text = "initial: {s:1: 1}\narcs: []\nfinal: {s:1: 1}\n"
     assert list(fslm.load(saved(tmp_path, "a.yaml", text)).state_names) == ["s:1"]
+
+
+def test_an_automaton_that_changed_since_it_was_saved_loads_with_a_warning(tmp_path, caplog):
+    fslm.save(fslm.language("parity"), tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file["arcs/target"][0] ^= 1
+    fslm.load(tmp_path / "a.h5")
+    assert "a.h5: it does not match its checksum" in caplog.text

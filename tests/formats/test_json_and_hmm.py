@@ -55,3 +55,15 @@ def test_an_automaton_in_json(tmp_path, style):
 def test_a_refusal_gives_advice_that_fits(tmp_path, name, text, cause):
     with pytest.raises(fslm.FslmError, match=f"{name}: .*{cause}"):
         loaded(tmp_path, name, text)
+
+
+def test_a_null_on_an_arc_is_no_symbol(tmp_path):
+    automaton = {"initial": {"q": 1}, "arcs": [["q", None, "r", 1]], "final": {"r": 1}}
+    with pytest.raises(fslm.FslmError, match="arc 1: it has a null"):
+        loaded(tmp_path, "a.json", json.dumps(automaton))
+
+
+def test_an_hmm_says_that_it_has_no_epsilon(tmp_path, caplog):
+    tables = dict(zip(["initial", "transitions", "emissions"], TABLES, strict=True))
+    loaded(tmp_path, "h.yaml", yaml.dump({**tables, "alphabet": ["a", "<eps>"]}))
+    assert "'<eps>' is read as a symbol" in caplog.text

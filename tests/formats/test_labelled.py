@@ -132,3 +132,32 @@ def test_a_line_that_is_blank_in_both_files_is_no_string(tmp_path, text, labels)
 def test_blank_lines_that_only_end_the_strings_are_skipped(tmp_path, caplog):
     assert read(tmp_path, "x.tok", "a b\nb\n\n\n", "1\n0\n") == [(("a", "b"), 1), (("b",), 0)]
     assert "they are skipped" in caplog.text
+
+
+@pytest.mark.parametrize("reader", [fslm.read_labelled, fslm.read_strings])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("x.csv", "id,text,label\n7,a b,1\n8,b,0\n"),
+        ("x.csv", "\nid,text,label\n7,a b,1\n8,b,0\n"),
+        ("x.txt", "id\ttext\tlabel\n7\ta b\t1\n8\tb\t0\n"),
+    ],
+)
+def test_a_further_column_never_becomes_symbols(tmp_path, reader, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(fslm.FslmError, match=f"{name}: it has the columns"):
+        reader(tmp_path / name, format="labelled")
+
+
+def test_a_symbol_that_is_named_like_a_column_of_labels_makes_no_header(tmp_path):
+    assert read(tmp_path, "x.txt", "x\ty\t1\ny\t0\n", format="labelled")[0] == (("x", "y"), 1)
+
+
+def test_a_column_that_may_not_hold_the_labels_is_named(tmp_path, caplog):
+    read(tmp_path, "x.csv", "text,is_train,member\na,1,0\nb,0,1\n", column="text")
+    assert "the labels are taken from 'is_train'" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["label,text\n1,true\n0,false\n", "text,label\ntrue,1\nfalse,0\n"])
+def test_the_header_says_which_side_has_the_labels(tmp_path, text):
+    assert read(tmp_path, "x.csv", text) == [(("true",), 1), (("false",), 0)]

@@ -18,6 +18,7 @@ def read(folder, text, column="Wind speed"):
         "t\tWind speed\t\n1\t 1.5\t\n2\t−2e0\t\n",
         '"t", "Wind speed"\n"a, b", "1.5"\n"c", "-2"\n',
         "Wind speed\n1,5\n-2\n\n",
+        't,note,Wind speed\n1,"calm,\nthen rain",1.5\n2,,-2\n',
         "wind speed,Wind speed\n9,1.5\n9,-2\n",
     ],
 )
@@ -40,6 +41,9 @@ def test_thousands_that_cannot_be_decimals(tmp_path, value):
         ("Wind speed\n1\n\n3\n", "row 3.*missing"),
         ("t,Wind speed\n1,2\n2,NaN\n", "row 3.*'NaN' is not"),
         ("t,Wind speed\n1,2\n2,-9900\n", "row 3.*marks a missing value"),
+        ('Wind speed,note\n1,ok\n2,"gusty\n3,ok\n4,ok\n', "row 3: a quote opens a cell"),
+        ('Wind speed,note\n1,ok\n2,"\n3,"\n4,ok\n', "row 3: a quote opens a cell"),
+        ('"Wind speed"\n"1",5\n"2",7\n', "row 2: 2 cells"),
         ("t,Wind speed\n1,2,5\n", "row 2: 3 cells"),
         ("t;Wind speed\n1;1,234\n2;980\n", "row 2.*decimals or thousands"),
         ("t,Wind speed\n1,2\nTotal,2\n", "row 3.*summary"),

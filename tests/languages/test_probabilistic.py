@@ -129,3 +129,13 @@ def test_disjoint_split_shares_no_string_and_loses_none(seed, wanted):
     assert Counter(train) + Counter(test) == Counter(sample)
     assert len(test) <= 200
     assert len(test) >= wanted or all(len(test) + n > 200 for n in Counter(train).values())
+
+
+def test_weights_in_the_place_of_symbols_are_refused():
+    with pytest.raises(FslmError, match="whole number"):
+        Automaton(["h", "t"], [1], [0.2], ([0, 0], [0.5, 0.3], [0, 0], [0.5, 0.3]))
+
+
+def test_names_of_mixed_types_are_not_blamed_on_the_form_of_the_arcs():
+    with pytest.raises(FslmError, match="names must be of one type"):
+        Automaton.of({0: 1}, [(0, "a", "end", 0.5)], {0: 0.5, "end": 1})

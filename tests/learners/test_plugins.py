@@ -371,3 +371,9 @@ def test_wrapped_logits_train_the_same_model(tmp_path, backend):
 def test_wrapped_logits_are_checked(tmp_path, result, message):
     with pytest.raises(FslmError, match=message):
         plugin(tmp_path, "module", module(result)).fit(STRINGS)
+
+
+def test_arithmetic_in_a_plugin_is_not_taken_for_a_path(tmp_path):
+    change = "total = 0; count = 0; total += 1; count += 1; mean = total / count"
+    text = UNIGRAM.format(change=change, after="")
+    assert plugin(tmp_path, "custom", text).fit(STRINGS).log_probs(STRINGS).shape == (100,)

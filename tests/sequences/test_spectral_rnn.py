@@ -144,3 +144,24 @@ def test_impossible_settings_say_what_would_do(counts, params, message):
 def test_bad_data_is_named(sequences, outputs, message):
     with pytest.raises(FslmError, match=message):
         SpectralRNN().fit(sequences, outputs)
+
+
+def test_refinement_works_when_too_few_examples_are_left_to_hold_any_out():
+    problem = Problem(9, states=1, dimension=1, outputs=(), noise=0.01, basis=1)
+    plain, refined = (
+        SpectralRNN(states=1, basis_length=1, refine=refine).fit(*problem.data)
+        for refine in (False, True)
+    )
+    assert refined.training_error_ < plain.training_error_
+
+
+def test_a_constant_output_that_is_missed_scores_zero_despite_rounding():
+    model = SpectralRNN(states=5).fit(*Problem(300, outputs=()).data)
+    assert model.score(np.ones((3, 2, 3)), [0.1] * 3) == 0
+
+
+def test_a_second_order_rnn_takes_any_integers_and_refuses_an_unknown_symbol():
+    network = SecondOrderRNN(2, 3)
+    assert torch.equal(network(np.array([[0, 2]], np.uint8)), network([[0, 2]]))
+    with pytest.raises(FslmError, match="between 0 and 2"):
+        network([[0, 3]])

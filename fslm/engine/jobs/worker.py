@@ -168,8 +168,10 @@ class Worker:
 
             NetworkQueue(self, networks).work()
         # A pooled job without a GPU also scores the pool's networks that were stored already, by an
-        # earlier try of the job or by another study.
+        # earlier try of the job or by another study. It claims no other network, since the job that
+        # is to train one would then pass it over.
         if self.run.job(self.job).gpu is None:
-            for network in list(self._scoring_tasks):
-                if self.claims(network):
+            for network, tasks in list(self._scoring_tasks.items()):
+                is_stored = self.store.path(*input_files(tasks[0])["model"]).exists()
+                if is_stored and self.claims(network):
                     self.score_network(network)

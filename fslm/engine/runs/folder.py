@@ -132,6 +132,11 @@ class Run:
         return self.folder / f"{job}.log"
 
     def receipt(self, job: str) -> Path:
+        """Return the path of the JSON file that marks a job as done.
+
+        A report's job writes there what `write_report` returned. Any other job writes how many of
+        its files are missing.
+        """
         return self.folder / f"{job}.done"
 
     def outline(self, job: str) -> Path:

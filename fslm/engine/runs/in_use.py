@@ -5,6 +5,7 @@ lists the keys of all its files. A run is one invocation of Snakemake.
 """
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,20 +14,27 @@ from fslm.core.errors import FslmError, short_repr, suggest_name, without_warnin
 from fslm.core.text import read_text
 from fslm.engine.runs.folder import unended_runs
 from fslm.formats.config_yaml import read_config
+from fslm.formats.hmm import is_hmm
+from fslm.formats.yaml_events import has_key
 from fslm.store import stamps
+from fslm.store.gc import descendants
 from fslm.study.config import DEFAULT_CONFIG, Study, load_study
 from fslm.study.plan import Plan
 from fslm.study.stages import STAGES
 from fslm.study.top_level import STUDY_KEYS
 
+# The last key marks a conda environment, and the others mark a file that holds one language.
+_KEYS_OF_OTHER_FILES = ("arcs", "initial", "final", "family", "dependencies")
+
 
 def looks_like_a_study(path: Path) -> bool:
-    """Return whether a YAML file is a study's config, and not an automaton or an environment."""
-    top_level_keys = {line.split(":")[0] for line in read_text(path).splitlines()}
-    # The first three are YAML keys of an automaton, and the last is one of a conda environment.
-    if top_level_keys & {"arcs", "initial", "final", "dependencies"}:
+    """Return whether a YAML file is a study's config, and not a language or an environment."""
+    text = read_text(path)
+    if is_hmm(text) or any(has_key(text, key) for key in _KEYS_OF_OTHER_FILES):
         return False
-    if path.parent.name == "studies" or top_level_keys & {"automata", "learners"}:
+    # These keys are sought line by line, so that a study whose YAML is broken still counts.
+    top_level_keys = {line.split(":")[0] for line in text.splitlines()}
+    if path.parent.name == "studies" or top_level_keys & {"automata", "languages", "learners"}:
         return True
     try:
         return read_config(path).keys() <= STUDY_KEYS
@@ -80,12 +88,19 @@ def keys_in_use(results: Path, studies: Sequence[Study]) -> set[str]:
     return used
 
 
-def keys_of_stage(study: Study, stage: str) -> list[str]:
-    """Return the keys of the study's files of one stage, such as `train`, stored or not."""
+def keys_from_stage(study: Study, stage: str) -> set[str]:
+    """Return the keys of the study's files of one stage, and of those that it makes from them.
+
+    They need not be stored, since an unfinished training has a snapshot but no checkpoint.
+    """
     if stage not in STAGES:
         raise FslmError(
             f"--stage: unknown stage {short_repr(stage)}; {suggest_name(stage, STAGES)}"
         )
     plan = Plan(study)
     plan.add_experiments()
-    return [key for key, task in plan.tasks.items() if task.stage == stage]
+    children = defaultdict(list)
+    for key, task in plan.tasks.items():
+        for parent in task.inputs.values():
+            children[parent].append(key)
+    return descendants(children, [key for key, task in plan.tasks.items() if task.stage == stage])

@@ -22,6 +22,7 @@ from functools import partial
 from itertools import cycle, groupby
 
 from fslm.engine.runs.folder import Job
+from fslm.engine.scheduling.gpus import ANY_GPU
 from fslm.engine.scheduling.resources import SHORTEST_JOB_SECONDS, ExecutionSite
 from fslm.study.continuation import continuation_chains
 from fslm.study.stages import STAGES
@@ -320,7 +321,7 @@ class Packer:
         )
         names = []
         if gpus:
-            megabytes = site.job(gpu_kind, longest_first, after, gpu="").megabytes
+            megabytes = site.job(gpu_kind, longest_first, after, gpu=ANY_GPU).megabytes
             for gpu in gpus:
                 gpu_job = pooled_job._replace(megabytes=megabytes, gpu=gpu)
                 names.append(self._register(gpu_kind, gpu_job))

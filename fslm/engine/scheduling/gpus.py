@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
+# In place of a GPU's id, this stands for whichever GPU the job is given.
+ANY_GPU = ""
 
 
 def visible_gpus() -> list[str]:

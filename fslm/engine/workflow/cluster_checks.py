@@ -20,6 +20,7 @@ from fslm.core.errors import FslmError, clip_message
 from fslm.engine.cluster import slurm
 from fslm.engine.runs.timings import Timings
 from fslm.engine.scheduling.chunks import Packer
+from fslm.engine.scheduling.gpus import ANY_GPU
 from fslm.engine.scheduling.resources import (
     CLUSTER_TRIES,
     ExecutionSite,
@@ -110,8 +111,7 @@ def check_cluster(plan: Plan, arguments: Arguments) -> Iterator[Finding]:
         )
         yield Finding("Cluster", text, fatal=True)
     timings = Timings.of_earlier_runs(plan.study.results)
-    unnamed_gpu = ""  # In a list of GPU ids, this stands for whichever GPU SLURM grants.
-    gpus = [unnamed_gpu] if gpu_requested else []
+    gpus = [ANY_GPU] if gpu_requested else []
     packer = Packer(ExecutionSite(execution, on_cluster=True, gpus=gpus, timings=timings))
     packer.add_chunks(list(plan.tasks.values()))
     # The rule `report` has one job, whose size depends on the number of models (`cells`).

@@ -24,7 +24,7 @@ from fslm.core.errors import FslmError
 from fslm.engine.runs.folder import Job, Run
 from fslm.engine.runs.timings import Timings
 from fslm.engine.scheduling.chunks import Packer
-from fslm.engine.scheduling.gpus import visible_gpus
+from fslm.engine.scheduling.gpus import ANY_GPU, visible_gpus
 from fslm.engine.scheduling.resources import ExecutionSite, report_job
 from fslm.engine.workflow.snakemake import Snakemake
 from fslm.engine.workflow.terminal import Terminal
@@ -37,9 +37,6 @@ from fslm.study.progress import Progress
 from fslm.study.stages import JOB_KINDS
 from fslm.study.stages.training import TRAINING
 from fslm.study.tasks import Task
-
-# In a list of GPU ids, this stands for one GPU whose id is unknown: whichever the job is given.
-_UNNAMED_GPU = ""
 
 
 def _shorten_path(path: Path) -> Path:
@@ -108,7 +105,7 @@ class PlannedWiring(Wiring):
         trains_here = not on_cluster and any(task.trains_network for task in absent)
         gpus = visible_gpus() if execution.may_use_gpu and trains_here else []
         if not gpus and self._needs_cuda:
-            gpus = [_UNNAMED_GPU]
+            gpus = [ANY_GPU]
         timings = Timings.of_earlier_runs(self.results)
         return Packer(ExecutionSite(execution, on_cluster, self.snakemake.cores, gpus, timings))
 

@@ -167,18 +167,23 @@ class Automaton(DrawnByLength):
         """
         rows = as_item_list(arcs, "arcs")
         try:
-            sources = {row[0] for row in rows}
-            targets = {row[2] for row in rows}
-            states = sorted({*initial, *final, *sources, *targets})
-            alphabet = sorted({row[1] for row in rows})
-            state_index = {name: number for number, name in enumerate(states)}
-            symbol_index = {name: number for number, name in enumerate(alphabet)}
-            table = [
-                (state_index[source], symbol_index[symbol], state_index[target], float(weight))
-                for source, symbol, target, weight in rows
-            ]
-        except (TypeError, ValueError, LookupError):
+            rows = [(*names, float(weight)) for *names, weight in rows]
+            ends = {state for source, _, target, _ in rows for state in (source, target)}
+            symbols = {symbol for _, symbol, _, _ in rows}
+        except (TypeError, ValueError):
             raise FslmError("arcs: each must be (from, symbol, to, probability)") from None
+        try:
+            states, alphabet = sorted({*initial, *final, *ends}), sorted(symbols)
+        except TypeError:
+            raise FslmError(
+                "the states' names must be of one type, such as all text, and so must the symbols"
+            ) from None
+        state_index = {name: number for number, name in enumerate(states)}
+        symbol_index = {name: number for number, name in enumerate(alphabet)}
+        table = [
+            (state_index[source], symbol_index[symbol], state_index[target], weight)
+            for source, symbol, target, weight in rows
+        ]
         return cls(
             alphabet,
             np.array([initial.get(name, 0.0) for name in states]),
@@ -208,6 +213,8 @@ class Automaton(DrawnByLength):
         columns = [as_real_array(column, "arcs") for column in as_item_list(arcs, "arcs")]
         if len(columns) != len(Arcs._fields):
             raise FslmError("arcs: must be four arrays: source, symbol, target and weight")
+        if any((column != np.floor(column)).any() for column in columns[:3]):
+            raise FslmError("arcs: each source, symbol and target must be a whole number")
         source, symbol, target = (column.astype(np.int64) for column in columns[:3])
         weight = columns[3].astype(np.float64)
         if not source.shape == symbol.shape == target.shape == weight.shape == (weight.size,):

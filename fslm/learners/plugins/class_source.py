@@ -52,6 +52,17 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
         yield from _global_names(inner)
 
 
+def _stable_repr(value: Any) -> str:
+    """Return `repr(value)`, with its sets of strings sorted, since each process reorders those."""
+    tree = ast.parse(repr(value))
+    # A set of numbers always has the same order, so its text is left as it is.
+    sets = [node for node in ast.walk(tree) if isinstance(node, ast.Set)]
+    unordered = [node for node in sets if "'" in ast.unparse(node)]
+    for node in unordered:
+        node.elts.sort(key=ast.unparse)
+    return ast.unparse(tree) if unordered else repr(value)
+
+
 def _binding_statement(name: str, value: Any) -> str | None:
     """Return an import or a plain assignment that gives the name this value, if there is one."""
     if inspect.ismodule(value):
@@ -62,7 +73,7 @@ def _binding_statement(name: str, value: Any) -> str | None:
         return f"from {module} import {own_name} as {name}"
     with suppress(ValueError, SyntaxError):
         if type(ast.literal_eval(repr(value))) is type(value):
-            return f"{name} = {value!r}"
+            return f"{name} = {_stable_repr(value)}"
     return None
 
 

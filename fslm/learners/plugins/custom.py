@@ -100,7 +100,7 @@ class CustomLearner(PluginSettings):
         self.check_round_trip(fitted, plain_strings(strings))
         # The result uses a fresh instance of the class, just as a loaded checkpoint will.
         model = self.restore(strings.alphabet, weights)
-        # `probe` holds the scores that `check_round_trip` recorded, to be checked at each loading.
+        # The fingerprint is the scores that `check_round_trip` recorded. Each loading checks them.
         model.fingerprint = fitted.fingerprint
         return model
 

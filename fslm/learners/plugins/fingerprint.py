@@ -43,15 +43,16 @@ def take_fingerprint(
     return {name: array.tolist() for name, array in {**arrays, "scores": scores}.items()}
 
 
-def matches_fingerprint(model: LanguageModel, probe: Mapping[str, Any]) -> bool:
+def matches_fingerprint(model: LanguageModel, fingerprint: Mapping[str, Any]) -> bool:
     """Return whether the model gives the scores that a fingerprint records."""
-    strings = Strings(model.alphabet, probe["symbols"], probe["offsets"], probe["cut"])
-    return np.allclose(_scores(model, strings), probe["scores"], rtol=_TOLERANCE, atol=_TOLERANCE)
+    strings = Strings(model.alphabet, **{name: fingerprint[name] for name in STRING_ARRAYS})
+    scores = _scores(model, strings)
+    return np.allclose(scores, fingerprint["scores"], rtol=_TOLERANCE, atol=_TOLERANCE)
 
 
-def check_fingerprint(model: LanguageModel, probe: Mapping[str, Any], advice: str) -> None:
+def check_fingerprint(model: LanguageModel, fingerprint: Mapping[str, Any], advice: str) -> None:
     """Refuse a model that does not match its fingerprint, and end the error with `advice`."""
-    if not matches_fingerprint(model, probe):
+    if not matches_fingerprint(model, fingerprint):
         raise FslmError(f"it scores differently after saving and loading; {advice}")
 
 

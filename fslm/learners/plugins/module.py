@@ -154,9 +154,8 @@ class ModuleLearner(PluginSettings, ForeignNetworkLearner, BudgetedLearner):
         import torch
 
         if model.fingerprint is None:
-            # `probe` holds the scores that were recorded when the model was saved, but the oldest
-            # checkpoints (format 1) have none. The model is instead compared with a second copy,
-            # which is loaded with the random generator in another state.
+            # The oldest checkpoints (format 1) have no fingerprint. Such a model is instead
+            # compared with a second copy, loaded with the random generator in another state.
             with torch.random.fork_rng(devices=[]):
                 torch.rand(1)
                 again = self.restore(model.alphabet, model.weights())

@@ -33,7 +33,7 @@ _OPERATORS = {ast.Div: operator.truediv, ast.Add: operator.add}
 def _evaluate_path(node: ast.expr, names: dict[str, Any]) -> Any:
     """Return the value of an expression that builds a path from constants and known `names`.
 
-    Any other expression raises LookupError or TypeError.
+    Any other expression raises an error, such as LookupError or TypeError.
     """
     match node:
         case ast.Constant(value=str() | int() as value):
@@ -67,7 +67,7 @@ def added_folders(tree: ast.Module, path: str) -> Iterator[tuple[Path, bool]]:
     names: dict[str, Any] = {"__file__": path}
     statements = [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
     for statement in sorted(statements, key=lambda node: (node.lineno, node.col_offset)):
-        with suppress(LookupError, TypeError, ValueError, OSError):
+        with suppress(LookupError, TypeError, ValueError, OSError, ArithmeticError):
             match statement:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
                     names[name] = _evaluate_path(value, names)
