@@ -66,6 +66,7 @@ nav:
       - Calibration: calibration/README.md
       - Atlas: atlas/README.md
       - The atlas in detail: atlas/appendix.md
+      - C-RASP: crasp/README.md
       - Random automata: atlas/random-automata.md
       - Replication: replication/README.md
       - The plan: plan.md

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from findings import atlas, calibration, replication
+from findings import atlas, calibration, crasp, replication
 from findings.markdown import with_tables
 from fslm.atlas.cells import PUBLISHED_CELLS
 from fslm.core.atomic import write_atomically
@@ -14,7 +14,7 @@ from fslm.formats.tables import csv_bytes
 from fslm.report.style import figure_style, save_picture
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = {"atlas": atlas, "calibration": calibration, "replication": replication}
+PAGES = {"atlas": atlas, "calibration": calibration, "crasp": crasp, "replication": replication}
 
 
 def rebuild(folder: Path) -> None:

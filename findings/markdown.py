@@ -41,6 +41,14 @@ def factor(ratio: Interval) -> str:
     return _interval(ratio, 2 if ratio.value < 2 else 1, "×")
 
 
+def code(text: str) -> str:
+    """Return text as code, for a table's cell."""
+    if "|" not in text:
+        return f"`{text}`"
+    # Between backticks, GitHub needs a backslash before a bar, and MkDocs would show it.
+    return f"<code>{text.replace('|', '&#124;').replace('*', '&#42;')}</code>"
+
+
 def _cell(content: object) -> str:
     if isinstance(content, Interval):
         decimals = _decimals(max(abs(content.value), (content.high - content.low) / 2))

@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../config.schema.json
 # Does the logic C-RASP predict which regular languages a network generalises on, to longer strings?
-# The languages were drawn at random, eight from each class. docs/plan.md says how.
+# The languages were drawn at random, eight from each class. docs/plan.md says how, and
+# docs/crasp/README.md has the results.
 
 languages:
   # R-trivial

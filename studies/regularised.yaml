@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../config.schema.json
 # Does regularising an LSTM, or using a network that is itself a weighted automaton, close the gap to
 # the oracle? The automata, the data and the rule for stopping are those of converged.yaml.
+# docs/atlas/random-automata.md has the results.
 
 automata:
   - family: random_dpfsa

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from findings.atlas.published import Published
-from findings.atlas.random_automata import FOUND, LABELS, NETWORKS
+from findings.atlas.random_automata import FOUND, LABELS, NETWORKS, RandomAutomata
 from findings.estimates import (
     Interval,
     factor_per_doubling,
@@ -22,11 +22,12 @@ _LEAST_RANKS = 4  # A topology with fewer ranks gives a slope that is mostly noi
 _FEW_STATES = 4  # An automaton is small if it has at most this many states.
 
 
-def _per_doubling(models: pd.DataFrame, values: pd.Series) -> str:
+def per_doubling(models: pd.DataFrame, values: pd.Series) -> str:
+    """Return the factor by which doubling the rank multiplies `values`, with its interval."""
     return factor(factor_per_doubling(models["topology"], models["rank"], values))
 
 
-def _range_over_topologies(models: pd.DataFrame) -> str:
+def range_over_topologies(models: pd.DataFrame) -> str:
     """Return the least and the greatest factor for a doubling that one topology gives alone."""
     factors = [
         2 ** np.polyfit(np.log2(own["rank"]), np.log2(own["kl"]), 1)[0]
@@ -68,27 +69,33 @@ def rank(published: Published) -> Table:
         fit = regress(own.assign(series="")).set_index(["response", "term"]).loc["kl", "rank"]
         yield (
             label,
-            _per_doubling(own, own["kl"]),
-            _per_doubling(own, own["kl_per_token"]),
-            "" if name == "merging" else _per_doubling(own, own["kl"] / merging),
+            per_doubling(own, own["kl"]),
+            per_doubling(own, own["kl_per_token"]),
+            "" if name == "merging" else per_doubling(own, own["kl"] / merging),
             Interval.of_coefficient(fit),
-            _range_over_topologies(own),
+            range_over_topologies(own),
         )
+
+
+def comparison_rows(automata: RandomAutomata, label: str, first: str, second: str) -> Table:
+    """Compare two learners on all the automata, on the small ones, and on the large ones.
+
+    A row says how often the second learner's KL is lower, and gives the first's KL over it.
+    """
+    models = automata.models_of(second)
+    is_small = models["states"] <= _FEW_STATES
+    samples = {"All": models, "2 or 4 states": models[is_small], "8 to 32": models[~is_small]}
+    for sample, rows in samples.items():
+        first_kl = automata.models_of(first)["kl"][rows.index]
+        typical = factor(typical_factor(rows["topology"], first_kl, rows["kl"]))
+        yield label if sample == "All" else "", sample, count(rows["kl"] < first_kl), typical
 
 
 def architectures(published: Published) -> Table:
     """Compare the other networks with the LSTM, on small automata and on large ones."""
     yield "Against the LSTM", "Automata", "LSTM lower in", "Typical KL / the LSTM's"
-    automata = published.random_automata
-    lstm = automata.models_of("lstm")
-    is_small = lstm["states"] <= _FEW_STATES
-    samples = {"All": lstm, "2 or 4 states": lstm[is_small], "8 to 32": lstm[~is_small]}
     for name in NETWORKS[1:]:
-        for sample, rows in samples.items():
-            rival = automata.models_of(name)["kl"][rows.index]
-            typical = factor(typical_factor(rows["topology"], rival, rows["kl"]))
-            label = LABELS[name] if sample == "All" else ""
-            yield label, sample, count(rows["kl"] < rival), typical
+        yield from comparison_rows(published.random_automata, LABELS[name], name, "lstm")
 
 
 def rates(published: Published) -> Table:

@@ -17,6 +17,7 @@ LABELS = {
     "oracle": "oracle",
 }
 NETWORKS = ("lstm", "transformer", "ssm")
+REGULARISED = {"regularised lstm": "LSTM, regularised", "second-order rnn": "Second-order RNN"}
 FOUND = 0.95  # A network has found the states if a probe reads them with this accuracy.
 _AUTOMATA = 80  # in each replicate
 _NAMES = ["learner", "automaton"]
@@ -25,6 +26,7 @@ _NAMES = ["learner", "automaton"]
 class RandomAutomata(NamedTuple):
     converged: pd.DataFrame  # the selected models of studies/converged.yaml
     more_rates: pd.DataFrame  # those of studies/converged-rates.yaml, on some of the automata
+    regularised: pd.DataFrame  # the selected networks of studies/regularised.yaml
 
     @classmethod
     def read(cls, folder: Path) -> "RandomAutomata":
@@ -41,11 +43,19 @@ class RandomAutomata(NamedTuple):
         by_automaton = more_rates.set_index(["learner", "learning_rate", "automaton"])["kl"]
         if by_automaton.unstack().isna().any(axis=None):
             raise unfinished(path)
-        return cls(converged, more_rates)
+
+        # That study has the same data, so its networks are compared with the oracle above.
+        path = folder / "regularised/results.csv"
+        regularised = read_csv(path, _NAMES).query("selected and learner != 'oracle'")
+        counts = regularised["learner"].value_counts().reindex(REGULARISED)
+        if (counts != converged["automaton"].nunique()).any():
+            raise unfinished(path)
+        return cls(converged, more_rates, regularised)
 
     def models_of(self, learner: str) -> pd.DataFrame:
         """Return a learner's models by automaton, in one order for every learner."""
-        own = self.converged[self.converged["learner"] == learner]
+        models = self.regularised if learner in REGULARISED else self.converged
+        own = models[models["learner"] == learner]
         return own.set_index("automaton").sort_index()
 
     def has_high_kl(self, learner: str) -> pd.Series:

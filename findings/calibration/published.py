@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from findings import crasp
 from fslm.atlas.searches import Search, searches_at_one_length, searches_by_length
 from fslm.formats.tables import read_csv
 
@@ -12,6 +13,7 @@ from fslm.formats.tables import read_csv
 class Published(NamedTuple):
     searches: dict[str, dict[tuple[str, str], Search]]  # by study, then by learner and language
     regbench: pd.DataFrame  # a row for each baseline, by its name
+    crasp: crasp.Published  # That study has a page and a folder of its own.
 
     @classmethod
     def read(cls, folder: Path) -> "Published":
@@ -21,4 +23,4 @@ class Published(NamedTuple):
         }
         searches["induction"] = searches_at_one_length(folder / "induction", "in-context unigram")
         regbench = read_csv(folder / "regbench/results.csv", ["learner"]).set_index("learner")
-        return cls(searches, regbench)
+        return cls(searches, regbench, crasp.Published.read(folder.parent / "crasp"))

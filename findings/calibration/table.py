@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import fslm
 from findings.calibration import claims
 from findings.calibration.claims import Claim
 from findings.calibration.published import Published
-from findings.crasp.languages import OUTSIDE, class_of
+from findings.crasp.published import NETWORKS, NO_POSITIONS
 from findings.estimates import share
-from findings.markdown import Table, percent
-from fslm.atlas.searches import Search, passes
+from findings.markdown import Table, count, percent
+from fslm.atlas.searches import Search
 
 _NAMES = {
     "lstm": "LSTM",
@@ -101,35 +100,24 @@ def _regbench_rows(published: Published) -> Iterator[Row]:
         )
 
 
-def _crasp_row(searches: list[Search], inside: bool) -> Row:
-    """Return the row for the languages inside C-RASP, or for those outside it."""
-    languages = len(searches)
-    learned = sum(search.learns for search in searches)
-    generalised = sum(search.generalises for search in searches)
-    far = sum(passes(search.chosen["far"]) for search in searches)
-    passing = sum(search.passing() for search in searches)
-    # The claim is that it can generalise inside C-RASP, and never does outside.
-    generalises = 2 * generalised >= languages if inside else generalised > 0
-    return Row(
-        task="In C-RASP" if inside else "Outside it",
-        network="Transformer, no positions",
-        published="generalises" if inside else "does not",
-        ours=f"passes {generalised} of {languages}",
-        passing=f"{passing} of {sum(search.trials for search in searches)}",
-        training=f"passes {learned} of {languages}",
-        far=f"passes {far} of {languages}",
-        verdict=claims.verdict(inside, 2 * learned >= languages, generalises, False),
-    )
-
-
 def _crasp_rows(published: Published) -> Iterator[Row]:
-    by_side: dict[bool, list[Search]] = {True: [], False: []}
-    for (learner, pattern), search in published.searches["crasp"].items():
-        if learner == "transformer without positions":
-            automaton = fslm.language("regex", pattern=pattern)
-            by_side[class_of(automaton) != OUTSIDE].append(search)
-    for inside, searches in by_side.items():
-        yield _crasp_row(searches, inside)
+    """Yield a row for the languages inside C-RASP, and one for those outside it."""
+    outcomes = published.crasp.outcomes(NO_POSITIONS)
+    for inside in (True, False):
+        own = outcomes[outcomes["inside"] == inside]
+        learns = own["learns"].mean() >= 0.5
+        # The claim is that it can generalise inside C-RASP, and never does outside.
+        generalises = own["generalises"].mean() >= 0.5 if inside else own["generalises"].any()
+        yield Row(
+            task="In C-RASP" if inside else "Outside it",
+            network=NETWORKS[NO_POSITIONS],
+            published="generalises" if inside else "does not",
+            ours=f"{count(own['generalises'])} languages",
+            passing=f"{own['passing'].sum()} of {own['trials'].sum()}",
+            training=f"{count(own['learns'])} languages",
+            far=f"{count(own['generalises_far'])} languages",
+            verdict=claims.verdict(inside, learns, generalises, control_generalises=False),
+        )
 
 
 def calibration(published: Published) -> Table:
@@ -140,9 +128,8 @@ def calibration(published: Published) -> Table:
         "One DeltaProduct layer [7]": _claim_rows(published, claims.REFLECTIONS),
         "Attention in context [8]": _claim_rows(published, claims.INDUCTION),
         "n-grams in context [9]": _regbench_rows(published),
+        "Random regular languages [10]": _crasp_rows(published),
     }
-    if "crasp" in published.searches:
-        sections["Random regular languages [10]"] = _crasp_rows(published)
     yield _HEADER
     for heading, rows in sections.items():
         yield Row(f"**{heading}**")

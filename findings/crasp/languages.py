@@ -1,4 +1,4 @@
-"""Draw the random regular languages of studies/crasp.yaml.
+"""Draw the random regular languages of studies/crasp.yaml, and classify them.
 
 `python -m findings.crasp.languages` prints them as entries of a config. Regular expressions are
 drawn from a small grammar, and each class takes the first ones that belong to it. No network has a
@@ -7,7 +7,7 @@ part in the draw.
 
 import random
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,24 @@ def class_of(automaton: fslm.Automaton) -> str:
     if crasp.is_r_trivial(table):
         return R_TRIVIAL
     return OTHER_CRASP if crasp.is_crasp(table) else OUTSIDE
+
+
+def deciding_suffix(automaton: fslm.Automaton) -> int | None:
+    """Return how many last symbols of a prefix always tell its state; None if no number does.
+
+    Only prefixes of the language's own strings count, since a network is shown no others.
+    """
+    dead = automaton.states
+    # These are the pairs of states that can follow one and the same suffix of the current length.
+    confusable = set(map(frozenset, combinations(range(dead), 2)))
+    # The set can only shrink, and once it does not, it stays the same for ever.
+    for length in range(len(confusable) + 1):
+        if not confusable:
+            return length
+        targets = (automaton.successors[list(pair)].T for pair in confusable)
+        pairs = {frozenset(pair) for by_symbol in targets for pair in by_symbol}
+        confusable = {pair for pair in pairs if len(pair) == 2 and dead not in pair}
+    return None
 
 
 def _distinct_languages(seed: int) -> Iterator[tuple[str, fslm.Automaton]]:

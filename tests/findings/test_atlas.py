@@ -71,6 +71,15 @@ def folder(tmp_path):
     tuned = pd.concat([tuned.assign(learning_rate=0.002, selected=~gains), higher])
     (folder / "converged-rates").mkdir()
     tuned.to_csv(folder / "converged-rates/results.csv", index=False)
+    # Regularising quarters the LSTM's KL, and the second-order RNN is near the oracle.
+    lstm, oracle = (grid.query(f"selected and learner == '{name}'") for name in ("lstm", "oracle"))
+    regularised = [
+        lstm.assign(learner="regularised lstm", kl=lstm.kl / 4),
+        oracle.assign(learner="second-order rnn", kl=oracle.kl * 1.5),
+        oracle.assign(learner="second-order rnn", kl=9.0, selected=False),
+    ]
+    (folder / "regularised").mkdir()
+    pd.concat(regularised).to_csv(folder / "regularised/results.csv", index=False)
     shutil.copy(DOCS / "plan.md", tmp_path)
     shutil.copytree(DOCS / "atlas/longer", folder / "longer")
     (folder / "README.md").write_text("".join(f"<!-- {t} -->\n<!-- end -->\n" for t in TABLES))
@@ -111,8 +120,26 @@ def test_the_laws_planted_on_the_grid_are_found(folder):
     assert predictors[0][5].high < 0 < predictors[4][5].low
 
 
+def test_the_gains_planted_for_the_regularised_networks_are_found(folder):
+    published = Published.read(folder)
+    gap, rivals, sizes = (list(TABLES[name](published))[1:] for name in ("gap", "rivals", "sizes"))
+    assert gap[2][2:4] == ("1.50× (1.50 to 1.50)", "80 of 80")
+    assert gap[1][3] == "0 of 80"
+    assert [row[-1] for row in gap] == ["2.00× to 2.00×"] * 2 + ["1.00× to 1.00×"]
+    assert rivals[0][2:] == ("80 of 80", "4.0× (4.0 to 4.0)")
+    assert {row[-1] for row in sizes} == {"1.50× (1.50 to 1.50)"}
+    assert [row[1] for row in sizes] == [10, 14, 17, 19, 20]
+    assert [row[2] for row in rivals[3:]] == ["0 of 80", "0 of 24", "0 of 56"]
+
+
 @pytest.mark.parametrize(
-    "table", ["lengths.csv", "converged/results.csv", "converged-rates/results.csv"]
+    "table",
+    [
+        "lengths.csv",
+        "converged/results.csv",
+        "converged-rates/results.csv",
+        "regularised/results.csv",
+    ],
 )
 def test_an_unfinished_atlas_is_refused(folder, table):
     pd.read_csv(folder / table).iloc[1:].to_csv(folder / table, index=False)

@@ -1,14 +1,10 @@
-"""The calibration's verdicts follow the plan's rules, and its languages are those that it drew."""
+"""The calibration's verdicts follow the plan's rules."""
 
 import pytest
-import yaml
 
-import fslm
 from findings.calibration.claims import CANNOT_TELL, NOT_REPRODUCED, REPRODUCED, Claim, judge
-from findings.crasp.languages import canonical_form, draw_patterns
 from fslm.atlas.searches import searches_by_length
 from tests.atlas.planted import write_search
-from tests.support import ROOT
 
 FAILS = (0.5, 0.6, 0.7)
 SEARCHES = {
@@ -35,18 +31,3 @@ SEARCHES = {
 def test_a_verdict_is_the_one_in_the_plans_table(tmp_path, learner, succeeds, control, expected):
     searches = searches_by_length(write_search(tmp_path, SEARCHES))
     assert judge(Claim("study", learner, "S3", succeeds, "", control), searches) == expected
-
-
-def test_languages_are_the_same_only_if_renaming_symbols_makes_them_so():
-    first, renamed, other = (
-        canonical_form(fslm.language("regex", pattern=pattern))
-        for pattern in ("a(bc)*", "c(ab)*", "a(ba)*c")
-    )
-    assert first == renamed != other
-
-
-@pytest.mark.slow
-def test_the_crasp_study_has_the_languages_that_the_draw_gives():
-    study = yaml.safe_load((ROOT / "studies/crasp.yaml").read_text())
-    drawn = [pattern for own in draw_patterns().values() for pattern in own]
-    assert [entry["pattern"] for entry in study["languages"]] == drawn

@@ -32,8 +32,8 @@ def atlas():
 @pytest.mark.slow
 def test_one_command_rebuilds_every_table_and_figure(tmp_path, name):
     original = DOCS / name
-    folder = shutil.copytree(original, tmp_path / name, ignore=shutil.ignore_patterns("*.png"))
-    shutil.copy(DOCS / "plan.md", tmp_path)
+    # A page may also read the plan, or another page's scores.
+    folder = shutil.copytree(DOCS, tmp_path / "docs", ignore=shutil.ignore_patterns("*.png")) / name
     pages = {page: page.read_text() for page in folder.glob("*.md")}
     tables = 0
     for page, text in pages.items():
@@ -60,6 +60,21 @@ def test_the_appendix_chooses_the_trials_that_the_workflow_chose(atlas):
         assert best_on_validation(search.errors.join(atlas.trials)).name == search.chosen.name
 
 
+def test_the_regularised_networks_had_the_data_of_those_they_are_compared_with():
+    converged, regularised = (
+        pd.read_csv(DOCS / "atlas" / study / "results.csv").query("learner == 'oracle'")
+        for study in ("converged", "regularised")
+    )
+    assert set(converged.kl_path) == set(regularised.kl_path)
+
+
+def test_the_check_on_long_runs_scores_the_crasp_studys_models_as_its_page_says():
+    sets = pd.read_csv(DOCS / "crasp/runs/sets.csv")
+    assert set(sets.checkpoint_path) < set(pd.read_csv(DOCS / "crasp/trials.csv").checkpoint_path)
+    assert sets.query("set == 'a long run'").accuracy.tolist() == [0] * 12
+    assert sets.query("set == 'only short runs' and selected").accuracy.tolist() == [1]
+
+
 def test_an_unfinished_study_is_refused(tmp_path):
     folder = shutil.copytree(FOLDER, tmp_path / FOLDER.name)
     path = folder / "disjoint/results.csv"
@@ -76,6 +91,7 @@ def test_an_unfinished_study_is_refused(tmp_path):
         ("causes", ["replication/causes"]),
         ("converged", ["atlas/converged"]),
         ("converged-rates", ["atlas/converged-rates"]),
+        ("regularised", ["atlas/regularised"]),
     ],
 )
 @pytest.mark.slow
@@ -87,10 +103,10 @@ def test_the_shipped_studies_plan_exactly_the_published_models(study, parts):
     assert sorted(planned) == sorted(table.kl_path)
 
 
-@pytest.mark.parametrize("study", ["atlas", "atlas-longer", *CALIBRATION])
+@pytest.mark.parametrize("study", ["atlas", "atlas-longer", "crasp", "crasp-runs", *CALIBRATION])
 @pytest.mark.slow
 def test_a_search_plans_exactly_the_published_models(study):
-    folder = DOCS / ("atlas/longer" if study == "atlas-longer" else study)
+    folder = DOCS / {"atlas-longer": "atlas/longer", "crasp-runs": "crasp/runs"}.get(study, study)
     table = pd.concat(map(pd.read_csv, folder.glob("*.csv")))
     plan = Plan(load_study([ROOT / f"studies/{study}.yaml"]))
     planned = {(cell.learner, STAGES["train"].relative_path(cell.model)) for cell in plan.cells}
@@ -106,7 +122,7 @@ def test_no_published_network_is_beneath_its_floor():
 def test_the_readme_repeats_only_figures_that_the_page_gives():
     findings = re.search(r"(?s)## Findings\n(.*?)\n## ", (ROOT / "README.md").read_text())[1]
     parts, figure = re.split(r"\n\n(?=\w)", findings), r"\d+(?:\.\d+)?[×%]?"
-    assert len(parts) == 4
+    assert len(parts) == 5
     for own in parts:
         # Each part begins with a link to its page.
         page = (ROOT / re.search(r"\]\((docs/.*?\.md)\)", own)[1]).read_text()
