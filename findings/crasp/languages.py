@@ -95,6 +95,18 @@ def deciding_suffix(automaton: fslm.Automaton) -> int | None:
     return None
 
 
+def count_strings(automaton: fslm.Automaton, low: int, high: int) -> float:
+    """Return how many strings of `low` to `high` symbols a deterministic automaton accepts."""
+    source, _, target, _ = automaton.arcs
+    prefixes = (automaton.initial > 0).astype(float)  # how many of this length reach each state
+    total = 0.0
+    for length in range(high + 1):
+        if length >= low:
+            total += prefixes[automaton.final > 0].sum()
+        prefixes = np.bincount(target, prefixes[source], minlength=automaton.states)
+    return total
+
+
 def _distinct_languages(seed: int) -> Iterator[tuple[str, fslm.Automaton]]:
     """Yield endless patterns with their automata. Each language is small, infinite and new."""
     generator = random.Random(seed)

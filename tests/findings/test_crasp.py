@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import yaml
 
 import fslm
 from findings.crasp import TABLES, Published
-from findings.crasp.languages import canonical_form, deciding_suffix, draw_patterns
+from findings.crasp.languages import canonical_form, count_strings, deciding_suffix, draw_patterns
 from findings.crasp.published import NETWORKS
 from findings.crasp.tables import fisher_p
 from fslm import FslmError
@@ -39,6 +40,10 @@ def write_study(folder, planted):
         for pattern, errors in zip(PATTERNS, own, strict=False)
     }
     write_search(folder, searches, with_answers=PATTERNS, ranges=RANGES)
+    # A constant guess passes on the first language, and just fails on the second.
+    scores = pd.read_csv(folder / "lengths.csv")
+    chance = scores.automaton.map({PATTERNS[0]: 0.95, PATTERNS[1]: 0.9}).fillna(0)
+    scores.assign(chance=chance).to_csv(folder / "lengths.csv", index=False)
     (folder / "config.yaml").write_text(yaml.safe_dump(Study(STUDY).resolved()))
     return folder
 
@@ -46,13 +51,19 @@ def write_study(folder, planted):
 def test_the_tables_give_the_verdicts_that_were_planted(tmp_path):
     published = Published.read(write_study(tmp_path, PLANTED))
     answers, repeats = (list(TABLES[name](published))[1:] for name in ("answers", "repeats"))
-    verdicts = ["yes, sharply", "yes, sharply", "yes, but not sharply", "not shown"]
+    verdicts = ["yes, sharply", "yes, sharply", "yes, but not sharply", "not significantly"]
     assert [row[-1] for row in answers] == verdicts
     assert answers[1][3] == f"{math.comb(16, 8) / math.comb(24, 8):.3f}"
     assert repeats[2][2:4] == ("8 of 16", "0 of 8")
     # The second network succeeds only where that is easy, and the third fails only to learn.
-    assert repeats[4][2:] == ("0 of 8", "0 of 8", "1.000", "not shown")
-    assert repeats[6][2:] == ("16 of 16", "4 of 4", "1.000", "not shown")
+    assert repeats[4][2:] == ("0 of 8", "0 of 8", "1.000", "not significantly")
+    assert repeats[6][2:] == ("16 of 16", "4 of 4", "1.000", "not significantly")
+
+
+def test_the_unplanned_tests_leave_out_the_languages_that_they_name(tmp_path):
+    rows = list(TABLES["unplanned"](Published.read(write_study(tmp_path, PLANTED))))[1:4]
+    expected = [("15 of 15", "0 of 8"), ("8 of 8", "0 of 8"), ("16 of 16", "0 of 4")]
+    assert [row[2:4] for row in rows] == expected
 
 
 def test_a_study_that_lacks_a_language_is_refused(tmp_path):
@@ -93,6 +104,13 @@ def test_the_deciding_suffix_is_the_one_that_listing_prefixes_finds(pattern):
         return len(pairs) == len(dict(pairs))
 
     assert deciding_suffix(automaton) == next(filter(decides, range(1, 7)), None)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_the_strings_are_as_many_as_pythons_re_matches(pattern):
+    texts = ("".join(text) for n in (4, 5, 6) for text in itertools.product("abc", repeat=n))
+    matches = sum(re.fullmatch(pattern, text) is not None for text in texts)
+    assert count_strings(fslm.language("regex", pattern=pattern), 4, 6) == matches
 
 
 def test_languages_are_the_same_only_if_renaming_symbols_makes_them_so():

@@ -133,7 +133,7 @@ class InContextNGram(Learner):
     proportion to their probabilities after a shorter context."""
     separator: str | None = None
     """A symbol after which the context starts anew while the counts are kept, such as RegBench's
-    `"|"`. With null, there is none."""
+    vertical bar. With null, there is none."""
 
     def separator_in(self, alphabet: Sequence[str]) -> int | None:
         """Return the separator's index, or None if the alphabet does not have it."""
