@@ -170,17 +170,17 @@ def test_an_interrupted_run_resumes_to_the_same_files(tmp_path, monkeypatch, ste
         pass
 
     def save_and_stop(saver, states):
-        keep(saver, states)
+        save(saver, states)
         raise Interrupted
 
     learner = {"schedule": "cosine", "average": 0.8}
     unbroken, broken = (planned(tmp_path / name, [4, 12], learner) for name in "ab")
     carry_out(unbroken)
     steps_taken.clear()
-    keep = SnapshotSaver.keep
+    save = SnapshotSaver.save
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(SnapshotSaver, "due", lambda saver: steps_taken[-1] == 7)
-        patch.setattr(SnapshotSaver, "keep", save_and_stop)
+        patch.setattr(SnapshotSaver, "save", save_and_stop)
         carry_out(broken)
     carry_out(broken)
     assert steps_taken == list(range(1, 16))

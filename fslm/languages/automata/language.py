@@ -14,7 +14,7 @@ from fslm.core.strings import NO_TARGET, Strings
 from fslm.languages.answers import NamedStates
 from fslm.languages.automata.intersection import sample_choice
 from fslm.languages.automata.probabilistic import Arcs, Automaton
-from fslm.languages.automata.quantities import visits
+from fslm.languages.automata.visits import visits_within
 from fslm.languages.base import Language
 from fslm.languages.choosing import StringChoice
 
@@ -90,4 +90,5 @@ class AutomatonLanguage(Language):
 
 def mean_tokens(automaton: Automaton, max_length: int) -> float:
     """Return the mean number of tokens in a string that is cut at `max_length` tokens."""
-    return float(visits(automaton, max_length).sum())
+    source, _, target, weight = automaton.arcs
+    return float(visits_within(max_length, automaton.initial, source, target, weight).sum())
