@@ -39,6 +39,8 @@ FAMILY_SECTIONS: list[SectionMaker] = [paper.sections]
 # A family is a kind of language. This maps a family to a column that describes its languages. If
 # that column varies, the report treats it like a setting for which the config lists several values.
 _FAMILY_AXES = {"random_pfsa": "nondeterminism"}
+# These tables hold scores that the terminal's summary leaves out.
+_OTHER_TESTS = {"lengths.csv": "range of lengths", "sets.csv": "test set"}
 
 
 class Outcome(NamedTuple):
@@ -261,6 +263,10 @@ def _write_study(study: Outline, failures: Callable[[], Mapping[str, str]]) -> O
         if not parts[folder].fixed and report.score != whole.score:
             lines += summary(report.overview, report.score, chosen)
             lines += [note for note in report.notes if note not in whole.notes]
+    # A model can be perfect by the summary's score, and still fail on longer or shifted strings.
+    for table, strings in _OTHER_TESTS.items():
+        if table in whole.files:
+            lines.append(f"The scores on each {strings} may differ; see {study.folder / table}")
     lines.append(f"Report: {study.folder / 'report.html'}")
 
     tasks = study._replace(cells=[cell for cell, _ in found.rows]).sources()

@@ -102,6 +102,7 @@ def test_the_report_has_each_model_and_set_and_says_what_to_beware_of(caplog):
     assert overlap in caplog.text
     assert overlap in page
     assert "do not follow the language's own distribution" in summary
+    assert "/lengths.csv" in summary and "/sets.csv" in summary
     assert "<b> " not in page.replace("</b> ", "")
 
     rows = {(row["avoiding"], row["set"]): row for row in rows_of("sets")}
