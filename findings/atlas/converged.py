@@ -85,8 +85,9 @@ def comparison_rows(automata: RandomAutomata, label: str, first: str, second: st
     models = automata.models_of(second)
     is_small = models["states"] <= _FEW_STATES
     samples = {"All": models, "2 or 4 states": models[is_small], "8 to 32": models[~is_small]}
+    first_models = automata.models_of(first)
     for sample, rows in samples.items():
-        first_kl = automata.models_of(first)["kl"][rows.index]
+        first_kl = first_models["kl"][rows.index]
         typical = factor(typical_factor(rows["topology"], first_kl, rows["kl"]))
         yield label if sample == "All" else "", sample, count(rows["kl"] < first_kl), typical
 

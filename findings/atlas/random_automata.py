@@ -44,7 +44,7 @@ class RandomAutomata(NamedTuple):
         if by_automaton.unstack().isna().any(axis=None):
             raise unfinished(path)
 
-        # That study has the same data, so its networks are compared with the oracle above.
+        # The regularised networks had the same data, so `converged` already holds their oracle.
         path = folder / "regularised/results.csv"
         regularised = read_csv(path, _NAMES).query("selected and learner != 'oracle'")
         counts = regularised["learner"].value_counts().reindex(REGULARISED)

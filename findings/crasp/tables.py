@@ -57,6 +57,7 @@ def answers(published: Published) -> Table:
 
 
 def _test_rows(label: str, tests: dict[str, tuple[pd.Series, pd.Series]]) -> Table:
+    """Yield a network's row for each test. A test is its outcomes inside C-RASP and outside it."""
     for row, (name, sides) in enumerate(tests.items()):
         p = _p_text(fisher_p(*sides))
         yield label if row == 0 else "", name, *map(count, sides), p, _verdict(*sides)
@@ -80,10 +81,12 @@ def unplanned(published: Published) -> Table:
     yield _REPEAT_HEADER
     for network, label in NETWORKS.items():
         own = published.outcomes(network)
-        needs_learning = own[~passes(1 - own["chance"])]
+        guess_error = 1 - own["chance"]
+        needs_learning = own[~passes(guess_error)]
+        not_r_trivial = needs_learning[needs_learning["class"] != R_TRIVIAL]
         samples = {
-            "A constant guess fails": needs_learning,
-            "That, and not R-trivial": needs_learning[needs_learning["class"] != R_TRIVIAL],
+            "Those that need learning": needs_learning,
+            "Those that need learning and are not R-trivial": not_r_trivial,
             "Star-free": own[own["star_free"]],
         }
         tests = {name: _by_side(rows, "generalises") for name, rows in samples.items()}

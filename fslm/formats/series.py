@@ -70,13 +70,15 @@ def _refuse_misread_quotes(
     """Refuse quotes that make the CSV reader join several rows, or several cells, into one."""
     header_line, names = header
     lines = text.split("\n")
+    separators_per_row = len(names) - 1
     first_line = header_line + 1
     for last_line, cells in rows:
         # A note may span lines. One with as many separators as a row has probably swallowed rows.
-        holds_a_row = any(cell.count(separator) >= len(names) - 1 for cell in cells)
-        if last_line > first_line and holds_a_row:
+        spans_lines = last_line > first_line
+        if spans_lines and any(cell.count(separator) >= separators_per_row for cell in cells):
             raise FslmError(f"row {first_line}: a quote opens a cell that takes in the next rows")
-        # R names no column for its row names, so "1",5 would pass for the decimal 1,5.
+        # The language R writes each row's name in a column with no header. The row "1",5 would
+        # then be read as the decimal 1,5.
         if len(names) == 1 and re.match(r'"[^"]*",', lines[first_line - 1]):
             raise FslmError(f"row {first_line}: 2 cells, but the header has 1; name every column")
         first_line = last_line + 1

@@ -266,7 +266,7 @@ def _split_labelled_file(
             # A first line with no valid label is skipped as a header. It might instead have a
             # mistyped label, so the user is warned unless the word is a usual name for the column.
             _, _, first_label = chosen[0]
-            if first_label not in _LABELS and not _LABEL_COLUMN_NAME.fullmatch(first_label):
+            if first_label not in _LABELS and not _has_label_header(chosen):
                 warn(
                     f"line {lines[0][0]}, {short_repr(lines[0][1])}, has no label, so it is "
                     "skipped as "
@@ -312,6 +312,12 @@ def _split_labels(lines: list[Line], side: str, delimiters: str) -> list[_Labell
     return split
 
 
+def _has_label_header(split: list[_LabelledLine]) -> bool:
+    """Return whether the first line has a name such as `label` in the label's position."""
+    _, _, first_label = split[0]
+    return _LABEL_COLUMN_NAME.fullmatch(first_label) is not None
+
+
 def _without_header(split: list[_LabelledLine]) -> list[_LabelledLine]:
     """Drop the first line if it has no valid label, unless it is the only line."""
     _, _, first_label = split[0]
@@ -350,8 +356,8 @@ def _choose_side(
     """Choose between labels that stand last and labels that stand first, if both are valid."""
     if len(splits) == 1:
         return splits[0]
-    # A header settles it, if it names just one side like a column of labels.
-    named = [split for split in splits if _LABEL_COLUMN_NAME.fullmatch(split[0][-1])]
+    # A header settles it, if only one side has a usual name for a column of labels.
+    named = [split for split in splits if _has_label_header(split)]
     if len(named) == 1:
         return named[0]
     last, first = splits

@@ -144,7 +144,7 @@ class SecondOrderRNN(nn.Module):
         """
         if not isinstance(inputs, Tensor):
             inputs = torch.tensor(as_real_array(inputs, "inputs"), device=self.initial.device)
-        if inputs.ndim == 2 and not inputs.is_floating_point():
+        if _holds_symbols(inputs):
             inputs = inputs.long()
             last_symbol = self.transitions.shape[1] - 1
             if ((inputs < 0) | (inputs > last_symbol)).any():
@@ -156,12 +156,17 @@ class SecondOrderRNN(nn.Module):
         return self.states(inputs)[:, -1] @ self.final
 
 
+def _holds_symbols(inputs: Tensor) -> bool:
+    """Return whether the inputs are symbols' indices [batch, time], and not vectors."""
+    return inputs.ndim == 2 and not inputs.is_floating_point()
+
+
 def unroll(
     initial: Tensor, transitions: Tensor, inputs: Tensor, activation: Activation | None
 ) -> Tensor:
     """Run the recurrence, and return all the states: [batch, time + 1, states]."""
     size, dimension, _ = transitions.shape
-    symbolic = inputs.ndim == 2 and not inputs.is_floating_point()
+    symbolic = _holds_symbols(inputs)
     if not symbolic and (inputs.ndim != 3 or inputs.shape[2] != dimension):
         raise FslmError(
             f"inputs must be vectors [batch, time, {dimension}] or integers [batch, time], "

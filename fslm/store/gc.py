@@ -37,7 +37,7 @@ def unused_files(store: Store, keys_in_use: Callable[[], set[str]]) -> list[Path
     # A snapshot of a training in progress is needed only until its checkpoint is stored.
     # `unfinished` holds the keys that are in use but not stored yet. The pattern "[!.]*" leaves out
     # temporary files, whose names start with a dot.
-    folder = store.results / "store" / snapshots.FOLDER
+    folder = snapshots.in_progress_folder(store.results)
     unfinished = used.difference(*listed.values())
     snapshot_paths = [
         path for path in folder.glob("[!.]*") if _checkpoint_key(path) not in unfinished
@@ -74,7 +74,7 @@ def with_descendants(store: Store, keys: Iterable[str]) -> list[Path]:
                 for parent in parents_of(store.read(stage, key).record).values():
                     children[parent.key].append(key)
     found = descendants(children, keys)
-    in_progress = (store.results / "store" / snapshots.FOLDER).glob("[!.]*")
+    in_progress = snapshots.in_progress_folder(store.results).glob("[!.]*")
     saved_states = [*in_progress, *snapshots.FinalStateCache(store.results).files()]
     snapshot_paths = [path for path in saved_states if _checkpoint_key(path) in found]
     return sorted(paths[key] for key in found if key in paths) + sorted(snapshot_paths)

@@ -37,6 +37,11 @@ def _digest(*parts: str) -> str:
     return hashlib.sha256(" ".join([fslm.__version__, *parts]).encode()).hexdigest()[:16]
 
 
+def in_progress_folder(results: Path) -> Path:
+    """Return the folder that holds the snapshots of trainings in progress."""
+    return results / "store" / FOLDER
+
+
 class Snapshot(NamedTuple):
     """A file that holds a training's state as named arrays."""
 
@@ -49,7 +54,7 @@ class Snapshot(NamedTuple):
         `how` names the backend, the device and the version of torch. A training resumes only from a
         snapshot that was made with the same ones.
         """
-        return cls(results / "store" / FOLDER / f"{keys[0]}-{_digest(how, *keys)}.safetensors")
+        return cls(in_progress_folder(results) / f"{keys[0]}-{_digest(how, *keys)}.safetensors")
 
     def read(self) -> dict[str, np.ndarray] | None:
         """Return the saved arrays, or None if the file is missing or damaged."""

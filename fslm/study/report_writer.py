@@ -264,9 +264,9 @@ def _write_study(study: Outline, failures: Callable[[], Mapping[str, str]]) -> O
             lines += summary(report.overview, report.score, chosen)
             lines += [note for note in report.notes if note not in whole.notes]
     # A model can be perfect by the summary's score, and still fail on longer or shifted strings.
-    for table, strings in _OTHER_TESTS.items():
+    for table, test in _OTHER_TESTS.items():
         if table in whole.files:
-            lines.append(f"The scores on each {strings} may differ; see {study.folder / table}")
+            lines.append(f"The scores on each {test} may differ; see {study.folder / table}")
     lines.append(f"Report: {study.folder / 'report.html'}")
 
     tasks = study._replace(cells=[cell for cell, _ in found.rows]).sources()

@@ -142,8 +142,8 @@ class Worker:
     def _restrict_gpus(self) -> None:
         """Let torch see only this job's GPU, or none, since AdamW opens any GPU that it can see.
 
-        The job's `gpu` is a GPU's name, or None for no GPU, or "" for whichever GPU the job was
-        given. In the last case the environment is left as it is.
+        The job's `gpu` is a GPU's name, or None for no GPU, or ANY_GPU for whichever GPU the job
+        was given. In the last case the environment is left as it is.
         """
         gpu = self.run.job(self.job).gpu
         if gpu:

@@ -55,8 +55,9 @@ def _global_names(table: symtable.SymbolTable) -> Iterator[str]:
 def _stable_repr(value: Any) -> str:
     """Return `repr(value)`, with its sets of strings sorted, since each process reorders those."""
     tree = ast.parse(repr(value))
-    # A set of numbers always has the same order, so its text is left as it is.
     sets = [node for node in ast.walk(tree) if isinstance(node, ast.Set)]
+    # A set holds a string if its text has a quote. A set of numbers always has the same order, and
+    # sorting it would change the keys of stored models.
     unordered = [node for node in sets if "'" in ast.unparse(node)]
     for node in unordered:
         node.elts.sort(key=ast.unparse)
